@@ -1,0 +1,25 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install demo test lint
+
+install: .venv/installed
+
+# The offbeat/ folder of links lets mypy and editors follow setuptools' package-dir mapping.
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[demo,viz,test]"
+	mkdir -p offbeat
+	for folder in online storage daemon; do ln -sfn ../$$folder offbeat/$$folder; done
+	touch $@
+
+demo: install
+	$(BIN)/offbeat demo
+
+test: install
+	$(BIN)/pytest -q
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy

@@ -1,0 +1,21 @@
+"""offbeat's learners and its detection engine. Nothing here does I/O or reads a clock: time is an argument.
+
+Names are imported on first use, so that reading the settings does not load NumPy and Numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from offbeat.online.batch import Batch as Batch
+    from offbeat.online.engine import Engine as Engine
+    from offbeat.online.settings import Settings as Settings
+    from offbeat.online.tree.model import SuffixTree as SuffixTree
+
+_HOMES = {"Batch": "batch", "Engine": "engine", "Settings": "settings", "SuffixTree": "tree.model"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

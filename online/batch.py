@@ -1,0 +1,105 @@
+"""Events as columns: what every reader makes and the engine takes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+
+from offbeat.online.jit import Array
+
+NOTHING = -1
+"""The symbol code of a row that holds no event: an empty string, or a bare end of session."""
+
+# The bits of Batch.flags.
+LAST = 1
+"""The session ends with this row."""
+FIRST = 2
+"""The row starts a whole string. Its other rows follow at once, up to the one marked LAST."""
+ACCEPT = 4
+"""On a LAST row: the string is labelled as accepted."""
+REJECT = 8
+"""On a LAST row: the string is labelled as rejected."""
+ARRIVAL = 16
+"""The time is when the row arrived, because the event had none of its own."""
+DELAYED = 32
+"""With ARRIVAL: the row waited in a backlog, so its time says nothing about the sender."""
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    """Text for each row, stored as `values[codes[row]]`. `values` may hold repeats; `codes` is int32."""
+
+    values: Sequence[str]
+    codes: Array
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> Self:
+        rows = list(texts)
+        codes = {text: code for code, text in enumerate(dict.fromkeys(rows))}
+        return cls(list(codes), np.fromiter(map(codes.__getitem__, rows), np.int32, len(rows)))
+
+    @classmethod
+    def constant(cls, text: str, rows: int) -> Self:
+        return cls([text], np.zeros(rows, np.int32))
+
+    def __getitem__(self, rows: Array | slice) -> "Column":
+        return Column(self.values, self.codes[rows])
+
+    def text(self, row: int) -> str:
+        return self.values[int(self.codes[row])]
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Rows in arrival order. How a stream is cut into batches never changes a result."""
+
+    keys: Column
+    symbols: Column
+    """A symbol's name, or for free text the masked line. The code may be NOTHING."""
+    times: Array
+    """float64 seconds since 1970, or NaN."""
+    flags: Array
+    """uint8, from the bits above."""
+    sources: Column
+    """The file or topic."""
+    lines: Array
+    """int64 line numbers from 1, or 0 where a line means nothing, as on a bus."""
+    ids: Column | None = None
+    """What makes a repeat of the event recognisable. Empty text means that this row has no id."""
+    raw: Column | None = None
+    """Unmasked text, present only where the user has asked for it in alerts."""
+    outputs: Column | None = None
+    """What a transducer wrote at each symbol."""
+
+    @classmethod
+    def of(
+        cls,
+        keys: Iterable[str],
+        symbols: Iterable[str],
+        *,
+        times: Iterable[float] | None = None,
+        ends: Iterable[bool] | None = None,
+    ) -> Self:
+        """A batch from plain sequences of equal length. `ends` marks each session's last event."""
+        names = Column.of(symbols)
+        rows = len(names.codes)
+        return cls(
+            Column.of(keys),
+            names,
+            np.full(rows, np.nan) if times is None else np.fromiter(times, np.float64),
+            np.zeros(rows, np.uint8) if ends is None else np.fromiter(ends, np.bool_).astype(np.uint8),
+            Column.constant("", rows),
+            np.zeros(rows, np.int64),
+        )
+
+    def __post_init__(self) -> None:
+        if not len(self.keys.codes) == len(self.symbols.codes) == len(self.times) == len(self.flags) == len(self.lines):
+            raise ValueError("the columns of a batch must be of equal length")
+
+    def __len__(self) -> int:
+        return len(self.flags)
+
+    def __getitem__(self, rows: Array | slice) -> "Batch":
+        columns = {field.name: getattr(self, field.name) for field in fields(self)}
+        return replace(self, **{name: column[rows] for name, column in columns.items() if column is not None})

@@ -1,0 +1,83 @@
+"""Names for symbol ids. The alphabet is open: a name gets the next id when it first arrives."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from offbeat.online.batch import NOTHING, Column
+from offbeat.online.jit import Array
+from offbeat.online.state import State
+
+# Real symbols count from 0. These stand beside them in the models.
+END = -1
+START = -2
+UNSEEN = -3
+MARKS = {END: "<end>", START: "<start>", UNSEEN: "<unseen>"}
+
+MAX_SYMBOLS = 50_000
+OTHER = "<other>"
+"""The one symbol that stands for all names that arrive after the alphabet is full."""
+
+
+class Run(NamedTuple):
+    """The ids of some leading rows, and the (source, target) symbols to fold together before those rows."""
+
+    ids: Array
+    folds: list[tuple[int, int]]
+
+
+class Vocabulary(Protocol):
+    """Turns a batch's symbol column into ids below MAX_SYMBOLS."""
+
+    names: list[str]
+    """Each id's readable name. An id that was folded away is never given out again."""
+    overflowed: int
+    """How many rows were read as OTHER."""
+
+    def encode(self, column: Column) -> Run:
+        """Int32 ids for at least one leading row; NOTHING stays NOTHING.
+
+        A run stops before any later row that would fold or rename a symbol, so that `names` is right for every row
+        of the run, however the stream was cut. The caller asks again with the remaining rows.
+        """
+
+    def state(self) -> State: ...
+
+    def restore(self, state: State) -> None: ...
+
+
+class Alphabet:
+    """The vocabulary of names that are used as they come."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self.ids: dict[str, int] = {}
+        self.overflowed = 0
+
+    def add(self, name: str) -> int:
+        """The id of `name`, which is made if need be."""
+        if name not in self.ids:
+            if len(self.names) >= MAX_SYMBOLS - 1:
+                name = OTHER
+            if self.ids.setdefault(name, len(self.names)) == len(self.names):
+                self.names.append(name)
+        return self.ids[name]
+
+    def encode(self, column: Column) -> Run:
+        known = [self.ids.get(name, UNSEEN) for name in column.values]
+        table = np.array([*known, NOTHING], np.int32)
+        if UNSEEN in known:
+            for code in dict.fromkeys(column.codes[table[column.codes] == UNSEEN].tolist()):
+                table[code] = self.add(column.values[code])
+        ids = table[column.codes]
+        if len(self.names) == MAX_SYMBOLS:
+            self.overflowed += int(np.count_nonzero(ids == self.ids[OTHER]))
+        return Run(ids, [])
+
+    def state(self) -> State:
+        return {"names": list(self.names), "overflowed": self.overflowed}
+
+    def restore(self, state: State) -> None:
+        self.names = list(state["names"])
+        self.ids = {name: symbol for symbol, name in enumerate(self.names)}
+        self.overflowed = state["overflowed"]
