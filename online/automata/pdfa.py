@@ -15,10 +15,10 @@ from functools import cached_property
 
 import numpy as np
 
+from offbeat.online.automata.fields import NO_STATE as NO_STATE
+from offbeat.online.automata.fields import Ints, Reals, require, require_range, require_rows, sources
 from offbeat.online.jit import Array, hot, lean
 from offbeat.online.symbols import END, MARKS, UNSEEN
-
-NO_STATE = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +26,12 @@ class Pdfa:
     """State 0 is the start. State q owns the edges `first[q]:first[q + 1]`, sorted by symbol. END is an edge too."""
 
     alphabet: Sequence[str]
-    first: Array
-    symbol: Array
-    target: Array
-    weight: Array
-    escape: Array
-    fallback: Array
+    first: Ints
+    symbol: Ints
+    target: Ints
+    weight: Reals
+    escape: Reals
+    fallback: Ints
 
     @property
     def states(self) -> int:
@@ -56,6 +56,19 @@ class Pdfa:
         names = {**dict(enumerate(self.alphabet)), END: MARKS[END], UNSEEN: MARKS[UNSEEN]}
         return {name: float(self._walk(state, [symbol])[0][0]) for symbol, name in names.items()}
 
+    def check(self) -> None:
+        states = require_rows(self.first, self.symbol, END, len(self.alphabet) - 1)
+        require_range("target", self.target, len(self.symbol), NO_STATE, states - 1)
+        require_range("weight", self.weight, len(self.symbol), 0, 1 + 1e-6)
+        require_range("escape", self.escape, states, 0, 1 + 1e-6)
+        require_range("fallback", self.fallback, states, NO_STATE, states - 1)
+        total = self.escape + np.bincount(sources(self.first), self.weight, states)
+        require(np.allclose(total, 1), "a state's probabilities do not add up to 1")
+        above = np.append(self.fallback, NO_STATE)
+        for _ in range(6):
+            above = above[above]
+        require((above == NO_STATE).all(), "its fallbacks form a cycle, or a chain of over 64 states")
+
     def _encode(self, string: Iterable[str]) -> list[int]:
         return [self._ids.get(name, UNSEEN) for name in string]
 
@@ -70,6 +83,12 @@ class SuffixAutomaton(Pdfa):
 
     contexts: Sequence[Sequence[int]]
     """Each state's symbols, oldest first. The first may be START."""
+
+    def check(self) -> None:
+        super().check()
+        require(len(self.contexts) == self.states, "contexts has the wrong size")
+        known = all(min(MARKS) <= symbol < len(self.alphabet) for context in self.contexts for symbol in context)
+        require(known, "a context has an unknown symbol")
 
 
 @hot

@@ -1,0 +1,65 @@
+"""Model files, which are also the snapshots on a bus: one msgpack map of a format version, a kind and its fields."""
+
+from dataclasses import fields
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any, get_type_hints
+
+import msgspec
+import numpy as np
+
+from offbeat.online.automata.fields import require
+from offbeat.online.errors import InputError
+from offbeat.storage.packing import pack, unpack
+
+FORMAT = "offbeat-model"
+VERSION = 1
+
+KINDS = {
+    "pdfa": "offbeat.online.automata.pdfa:Pdfa",
+    "suffix-automaton": "offbeat.online.automata.pdfa:SuffixAutomaton",
+}
+
+
+def dumps(model: Any) -> bytes:
+    home = f"{type(model).__module__}:{type(model).__name__}"
+    kind = next(kind for kind, path in KINDS.items() if path == home)
+    stored = {field.name: getattr(model, field.name) for field in fields(model)}
+    return pack({"format": FORMAT, "version": VERSION, "kind": kind, **stored})
+
+
+def loads(packed: bytes) -> Any:
+    """Raises InputError unless every size and index is in order, because the kernels check none."""
+    stored = unpack(packed)
+    if stored.get("format") != FORMAT:
+        raise InputError("not an offbeat model")
+    if stored.get("version") != VERSION or str(stored.get("kind")) not in KINDS:
+        raise InputError("the model was written by a newer release of offbeat")
+    kind = resolve_name(KINDS[stored["kind"]])
+    hints = get_type_hints(kind, include_extras=True)
+    model = kind(**{field.name: _field(field.name, stored, hints[field.name]) for field in fields(kind)})
+    model.check()
+    return model
+
+
+def save(model: Any, path: str | Path) -> None:
+    Path(path).write_bytes(dumps(model))
+
+
+def load(path: str | Path) -> Any:
+    try:
+        return loads(Path(path).read_bytes())
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _field(name: str, stored: dict[str, Any], hint: Any) -> Any:
+    value = stored.get(name)
+    if not hasattr(hint, "__metadata__"):
+        try:
+            return msgspec.convert(value, hint)
+        except msgspec.ValidationError as error:
+            raise InputError(f"the model is damaged: {name}: {error}") from error
+    (dtype,) = hint.__metadata__
+    require(isinstance(value, np.ndarray) and np.can_cast(value.dtype, dtype, "same_kind"), f"{name} has a wrong type")
+    return np.array(value, dtype, order="C")
