@@ -1,0 +1,45 @@
+"""The `offbeat` command. Its modules import heavy libraries only inside commands, so that help comes at once."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from offbeat.daemon.cli.options import app
+from offbeat.daemon.cli.output import warn
+from offbeat.online.errors import OffbeatError
+
+# Importing a module declares its commands. Help lists them in this order.
+MODULES: list[str] = []
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"offbeat {version('offbeat')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    for module in MODULES:
+        import_module(f"{__name__}.{module}")
+    try:
+        app(prog_name="offbeat")
+    except OffbeatError as error:
+        warn(str(error))
+        sys.exit(1)
+    except OSError as error:
+        warn(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
+        sys.exit(1)

@@ -1,0 +1,3 @@
+from offbeat.daemon.cli import main
+
+main()
