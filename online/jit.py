@@ -42,6 +42,14 @@ def hot(function: F) -> F:
     return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 
+def bound(function: F, *example: object) -> F:
+    """A kernel's machine code for arguments typed like `example`, to be called with no others.
+
+    It skips Numba's look at the types, which takes several times as long as one event.
+    """
+    return cast(F, cast(Any, function).compile(tuple(map(numba.typeof, example))))
+
+
 def _compile(function: F, **options: bool) -> F:
     compiled = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     index = compiled._cache._cache_file

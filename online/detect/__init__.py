@@ -1,0 +1,1 @@
+"""From events to verdicts: signals, their calibration, and what to learn and tell."""

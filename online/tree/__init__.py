@@ -1,0 +1,1 @@
+"""The probabilistic suffix tree over a sliding window."""

@@ -1,0 +1,100 @@
+"""The owner of a tree's arrays: it grows them, folds symbols, and stores and restores them."""
+
+import numpy as np
+
+from offbeat.online.jit import Array
+from offbeat.online.state import State
+from offbeat.online.symbols import END, UNSEEN
+from offbeat.online.tree.trie import HEAD, NONE, ROOT, Tree, chances, rehash, seedling
+from offbeat.online.tree.window import EVENT, fold_holders, fold_nodes
+
+_FIRST_CAPACITY = 1024
+
+
+class Counts:
+    def __init__(self, depth: int, window: int, memory: int = 0) -> None:
+        head = np.zeros(1, HEAD)
+        head["depth"], head["free"], head["used"], head["live"] = depth, NONE, 2, 2
+        self._plant(head, seedling(_FIRST_CAPACITY), np.zeros(window, EVENT), np.full(memory, NONE, np.int32))
+
+    def _plant(self, head: Array, nodes: Array, window: Array, memory: Array) -> None:
+        self.tree = Tree(head, nodes, np.full(len(nodes), NONE, np.int32), window, memory)
+        rehash(self.tree)
+
+    @property
+    def nodes(self) -> int:
+        return int(self.tree.head["live"][0])
+
+    @property
+    def depth(self) -> int:
+        return int(self.tree.head["depth"][0])
+
+    def grow(self) -> None:
+        head, nodes, _, window, memory = self.tree
+        self._plant(head, enlarged(nodes, 2 * len(nodes)), window, memory)
+
+    def make_room(self) -> None:
+        if len(self.tree.nodes) - self.nodes < 2 * (self.depth + 1):
+            self.grow()
+
+    def used(self) -> Array:
+        """The nodes that have ever been in use. Free ones have no holders and no count."""
+        return self.tree.nodes[: self.tree.head["used"][0]]
+
+    def gram(self, at: int) -> list[int]:
+        """A node's symbols, oldest first."""
+        symbols = []
+        while at != ROOT:
+            node = self.tree.nodes[at]
+            symbols.append(int(node["symbol"]))
+            at = node["parent"]
+        return symbols[::-1]
+
+    def predict(self, context: int) -> dict[int, float]:
+        """The probability of each known symbol, END and UNSEEN."""
+        nodes = self.used()
+        known = nodes["symbol"][(nodes["length"] == 1) & (nodes["count"] > 0) & (nodes["symbol"] != END)]
+        symbols = np.array([*sorted(known), END, UNSEEN], np.int32)
+        out = np.empty(len(symbols))
+        self.make_room()
+        chances(self.tree, context, symbols, out)
+        return dict(zip(symbols.tolist(), out.tolist(), strict=True))
+
+    def events(self) -> Array:
+        """A copy of the window, oldest first."""
+        head, window = self.tree.head[0], self.tree.window
+        return window.take(np.arange(head["oldest"], head["next"]), mode="wrap")
+
+    def fold(self, source: int, target: int, contexts: Array) -> Array:
+        """Make it as if `source` had always been `target`. Returns the sessions' `contexts` as they then are."""
+        nodes = self.used()
+        live = np.flatnonzero(nodes["holders"])[1:]
+        order = live[np.argsort(nodes["length"][live], kind="stable")]
+        image = np.arange(len(nodes), dtype=np.int32)
+        while not fold_nodes(self.tree, order, source, target, image):
+            self.grow()
+        moved = np.array(contexts, np.int32)
+        fold_holders(self.tree, moved, image)
+        return moved
+
+    def state(self) -> State:
+        return {
+            "head": self.tree.head.copy(),
+            "nodes": self.used().copy(),
+            "events": self.events(),
+            "window": len(self.tree.window),
+            "memory": self.tree.memory.copy(),
+        }
+
+    def restore(self, state: State) -> None:
+        head, window = state["head"].copy(), np.zeros(state["window"], EVENT)
+        window.put(np.arange(head["oldest"][0], head["next"][0]), state["events"], mode="wrap")
+        capacity = max(_FIRST_CAPACITY, 1 << len(state["nodes"]).bit_length())
+        self._plant(head, enlarged(state["nodes"], capacity), window, state["memory"].copy())
+
+
+def enlarged(array: Array, size: int) -> Array:
+    """A copy with zeros added. Unlike those of np.resize or np.pad, they take no memory until they are written."""
+    larger = np.zeros(size, array.dtype)
+    larger[: len(array)] = array
+    return larger

@@ -1,0 +1,139 @@
+"""The sliding window: a ring of the leaves that were counted, so that each count can be taken back exactly.
+
+Events are numbered as they arrive. Each points back to the one before it in its session, and a cursor (any record
+with `context` and `last`) knows its session's newest. An event that is not `learned` only keeps its place.
+
+Beside the window is a longer, bounded memory. A rare event that slides out moves there and stays counted.
+"""
+
+import numpy as np
+
+from offbeat.online.jit import Array, Record, hot, lean, step
+from offbeat.online.tree.trie import NONE, ROOT, Tree, add, after, child, count, has_room, release, stand
+
+EVENT = np.dtype([("leaf", "i4"), ("back", "i4"), ("time", "f8"), ("learned", "?")], align=True)
+CURSOR = [("last", "i8"), ("context", "i4")]
+
+RARE = 8
+"""The memory keeps up to this many of a gram that is rare in its context, and four times as many of a rare symbol."""
+
+
+@hot
+def advance(tree: Tree, cursor: Record, leaf: int, time: float, learned: bool) -> None:
+    """Put an event into the window, and move its session on."""
+    head = tree.head[0]
+    tree.nodes[leaf].holders += 1
+    if head.next - head.oldest == len(tree.window):
+        _forget_oldest(tree)
+    event = tree.window[head.next % len(tree.window)]
+    event.leaf, event.time, event.learned = leaf, time, learned
+    event.back = head.next - cursor.last if cursor.last >= head.oldest else 0
+    cursor.last = head.next
+    head.next += 1
+    if learned:
+        count(tree, leaf, 1)
+    stand(tree, cursor, after(tree, leaf))
+
+
+@hot
+def skip(tree: Tree, cursor: Record, leaf: int) -> None:
+    """Move a session on, and leave the window as it is."""
+    tree.nodes[leaf].holders += 1
+    stand(tree, cursor, after(tree, leaf))
+    release(tree, leaf)
+
+
+@hot
+def expire(tree: Tree, before: float) -> None:
+    head = tree.head[0]
+    while head.oldest < head.next and tree.window[head.oldest % len(tree.window)].time < before:
+        _forget_oldest(tree)
+
+
+@hot
+def _forget_oldest(tree: Tree) -> None:
+    head = tree.head[0]
+    event = tree.window[head.oldest % len(tree.window)]
+    head.oldest += 1
+    leaf = event.leaf
+    if event.learned:
+        if len(tree.memory) and _is_rare(tree, leaf):
+            place = head.kept % len(tree.memory)
+            head.kept += 1
+            leaf, tree.memory[place] = tree.memory[place], leaf
+            if leaf == NONE:
+                return
+        count(tree, leaf, -1)
+    release(tree, leaf)
+
+
+@hot
+def _is_rare(tree: Tree, leaf: int) -> bool:
+    """Whether the event would come as a shock, were it forgotten."""
+    while leaf != ROOT and tree.nodes[leaf].count <= 4 * RARE:
+        node = tree.nodes[leaf]
+        if node.link == ROOT or (node.count <= RARE and tree.nodes[node.parent].total >= 256 * node.count):
+            return True
+        leaf = node.link
+    return False
+
+
+@lean
+def relearn(tree: Tree, last: int, since: int, learned: bool) -> int:
+    """Withdraw a session's events from number `last` back to `since`, or learn them late. Returns how many changed."""
+    changed = 0
+    while last >= max(since, tree.head[0].oldest):
+        event = tree.window[last % len(tree.window)]
+        if event.learned != learned:
+            event.learned = learned
+            count(tree, event.leaf, 1 if learned else -1)
+            changed += 1
+        if event.back == 0:
+            break
+        last -= event.back
+    return changed
+
+
+@lean
+def fold_nodes(tree: Tree, order: Array, source: int, target: int, image: Array) -> bool:
+    """Move the counts of the grams that hold `source` to their twins with `target`, and note each twin in `image`.
+
+    `order` lists the nodes, shortest first. Each twin gets a holder, for `fold_holders` to drop. False means that
+    the tree must grow, after which the same call goes on.
+    """
+    for at in order:
+        node = tree.nodes[at]
+        if image[at] == at and (node.symbol == source or image[node.parent] != node.parent):
+            if not has_room(tree):
+                return False
+            twin = child(tree, image[node.parent], target if node.symbol == source else node.symbol)
+            tree.nodes[twin].holders += 1
+            image[at] = twin
+            if node.count:
+                add(tree, twin, node.count)
+                add(tree, at, -node.count)
+    return True
+
+
+@lean
+def fold_holders(tree: Tree, contexts: Array, image: Array) -> None:
+    """Move the window, the memory and the sessions to the twins, which frees the old grams."""
+    for number in range(tree.head[0].oldest, tree.head[0].next):
+        event = tree.window[number % len(tree.window)]
+        event.leaf = _move(tree, event.leaf, image)
+    for i in range(len(tree.memory)):
+        tree.memory[i] = _move(tree, tree.memory[i], image)
+    for i in range(len(contexts)):
+        contexts[i] = _move(tree, contexts[i], image)
+    for at in range(len(image)):
+        if image[at] != at:
+            release(tree, image[at])
+
+
+@step
+def _move(tree: Tree, at: int, image: Array) -> int:
+    if at == NONE or image[at] == at:
+        return at
+    tree.nodes[image[at]].holders += 1
+    release(tree, at)
+    return int(image[at])
