@@ -1,0 +1,128 @@
+"""What a decoder takes, a block of bytes, and what it gives, a table of records."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
+
+import numpy as np
+
+from offbeat.online.batch import Column
+from offbeat.online.jit import Array
+from offbeat.online.spans import as_array
+
+Cause: TypeAlias = Literal["syntax", "size", "nesting", "encoding", "key", "symbol", "time", "label"]
+
+
+class Message(NamedTuple):
+    topic: str
+    payload: bytes
+    time: float
+    """When it arrived."""
+    delayed: bool
+    """Whether it waited in a backlog."""
+
+
+class Rejection(NamedTuple):
+    where: str
+    cause: str
+    """One of the words in Cause."""
+    detail: str
+
+
+@dataclass
+class Block:
+    """Some messages joined by newlines, or a stretch of a file. A record is known by its offset in `data`."""
+
+    data: bytes
+    bounds: Array
+    """Message i is `data[bounds[i] : bounds[i + 1] - 1]`. A stretch of a file counts as one message."""
+    topics: Column
+    times: Array
+    """When each message arrived, or when the file was last written."""
+    delayed: Array
+    on_reject: Callable[[Rejection], None]
+    file: str | None = None
+    line: int = 1
+    """In a file, the number of the first line."""
+    final: bool = True
+    """False if more of the file follows, so that the last record may be incomplete."""
+
+    @classmethod
+    def of(cls, messages: Sequence[Message], on_reject: Callable[[Rejection], None]) -> Self:
+        topics, payloads, times, delayed = zip(*messages, strict=True) if messages else ((), (), (), ())
+        bounds = np.zeros(len(payloads) + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, payloads), np.int64, len(payloads)) + 1, out=bounds[1:])
+        data = b"\n".join(payloads)
+        return cls(data, bounds, Column.of(topics), np.array(times, np.float64), np.array(delayed, np.bool_), on_reject)
+
+    @cached_property
+    def newlines(self) -> Array:
+        return np.flatnonzero(as_array(self.data) == ord("\n"))
+
+    def payloads(self) -> Iterable[tuple[int, bytes]]:
+        """Each message with its offset."""
+        bounds = self.bounds.tolist()
+        return ((start, self.data[start : end - 1]) for start, end in zip(bounds, bounds[1:], strict=False))
+
+    def lines(self) -> Iterable[tuple[int, bytes]]:
+        """Each line with its offset."""
+        return zip([0, *(self.newlines + 1).tolist()], self.data.split(b"\n"), strict=True)
+
+    def messages_at(self, offsets: Array) -> Array:
+        if len(self.times) == 1:
+            return np.zeros(len(offsets), np.int64)
+        # Offsets ascend, so it is cheaper to look up each message than each record.
+        return np.repeat(np.arange(len(self.times)), np.diff(np.searchsorted(offsets, self.bounds)))
+
+    def lines_at(self, offsets: Array) -> Array:
+        if self.file is None:
+            return np.zeros(len(offsets), np.int64)
+        return np.searchsorted(self.newlines, offsets) + self.line
+
+    def where(self, offset: int) -> str:
+        if self.file is None:
+            return self.topics.text(int(self.bounds.searchsorted(offset, "right")) - 1)
+        return f"{self.file}:{self.newlines.searchsorted(offset) + self.line}"
+
+    def reject(self, offset: int, cause: Cause, detail: str) -> None:
+        self.on_reject(Rejection(self.where(offset), cause, detail))
+
+
+class Strings(NamedTuple):
+    """A list of symbols for each record, laid end to end."""
+
+    lengths: Array
+    symbols: Column
+
+
+Values: TypeAlias = Sequence[Any] | Column | Strings | None
+"""A field's value in each record. None, and in a Column the code NOTHING, mark one that is missing."""
+
+WHOLE = ""
+"""The name under which a table gives each record's own text."""
+
+
+class Table(NamedTuple):
+    offsets: Array
+    """Where in the block each record starts, ascending."""
+    field: Callable[[str], Values]
+    """The values at a dotted path, or None if no record has one."""
+    sample: Callable[[], Any] = dict
+    """A first record, from which to tell the user what fields there are."""
+    rest: int | None = None
+    """In a block that is not final, where the part that is still to be read starts."""
+
+
+class Decoder:
+    """Reads one format, from one file or from any number of messages."""
+
+    by_line = True
+    """Whether a file must be cut at line ends."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self.paths = paths
+        """Every field that a table will be asked for."""
+
+    def decode(self, block: Block) -> Table:
+        raise NotImplementedError

@@ -1,0 +1,14 @@
+"""The bounds on input. Whatever passes one is refused, and costs nothing else."""
+
+MAX_BYTES = 32 << 20
+"""The size of a message, and of one line or record in a file."""
+MAX_NESTING = 100
+"""The depth of objects and arrays in one record."""
+MAX_NAME = 1024
+"""The characters in a key, a symbol or an id."""
+MANY_SYMBOLS = 10_000
+"""An alphabet that reaches this size draws a warning, well before it is full."""
+
+
+def too_large(what: str) -> str:
+    return f"the {what} is larger than {MAX_BYTES >> 20} MiB"
