@@ -9,10 +9,13 @@ import typer
 
 from offbeat.daemon.cli.options import app
 from offbeat.daemon.cli.output import warn
+from offbeat.daemon.logs import log_to_stderr
 from offbeat.online.errors import OffbeatError
 
 # Importing a module declares its commands. Help lists them in this order.
-MODULES: list[str] = []
+MODULES: list[str] = [
+    "files",
+]
 
 
 def _print_version(wanted: bool) -> None:
@@ -35,6 +38,7 @@ def _root(
 def main() -> None:
     for module in MODULES:
         import_module(f"{__name__}.{module}")
+    log_to_stderr()
     try:
         app(prog_name="offbeat")
     except OffbeatError as error:

@@ -27,6 +27,12 @@ File: TypeAlias = Annotated[
 Complete: TypeAlias = Annotated[
     bool, typer.Option("--complete", help="The file holds whole sessions, so one that stops early is at fault.")
 ]
+StatePath: TypeAlias = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Start from what this state folder has learned. It is only read.")
+]
+StreamName: TypeAlias = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Which stream, where the state folder holds several.")
+]
 
 app = typer.Typer(
     help="Learns the usual order of events on a message bus, and says when a sequence is unlikely and why.",

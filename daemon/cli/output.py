@@ -3,7 +3,6 @@
 Progress and warnings go to standard error.
 """
 
-import re
 import sys
 import time
 from collections import Counter
@@ -13,16 +12,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
+from offbeat.daemon.logs import plain as plain
+
 if TYPE_CHECKING:
     from offbeat.daemon.read.reader import Rejection
 
 _encode_lines = msgspec.json.Encoder().encode_lines
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def plain(text: object) -> str:
-    """Text that cannot move the cursor, recolour the terminal or start a line of its own."""
-    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 
 def warn(message: str) -> None:

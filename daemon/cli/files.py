@@ -1,0 +1,94 @@
+"""`train` and `replay`: the engine, driven from a file."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from offbeat.daemon.cli import output
+from offbeat.daemon.cli.layout import describe
+from offbeat.daemon.cli.options import Complete, File, StatePath, StreamName, command
+from offbeat.daemon.read.options import InputOptions
+from offbeat.online.commands import Freeze
+from offbeat.online.errors import SettingError
+from offbeat.online.settings import Settings
+
+
+@command
+def train(
+    file: File,
+    state: Annotated[Path, typer.Option(metavar="DIR", help="The state folder to make, or to add to.")],
+    inputs: InputOptions,
+    settings: Settings,
+    name: Annotated[str, typer.Option(metavar="TEXT", help="The stream that learns.")] = "default",
+    complete: Complete = False,
+) -> None:
+    """Learn from history that is known to be good."""
+    from offbeat.daemon.pipeline import Recipe
+    from offbeat.daemon.stream.durable import Durable
+    from offbeat.storage.folder import StateFolder
+
+    output.announce_compilation()
+    folder, recipe = StateFolder(state), Recipe(settings, inputs, "none")
+    with (
+        folder.locked(),
+        output.Rejections() as on_reject,
+        Durable(folder.stream(name), recipe, on_reject, path=file) as stream,
+    ):
+        before = stream.pipeline.engine.status()
+        with output.progress(f"learning {file.name}") as report:
+            for _ in stream.pipeline.file(file, report, complete=complete, trusted=True):
+                pass
+        stream.rebase()
+        stream.save_version("train")()
+        after = stream.pipeline.engine.status()
+    warm = "" if after.warm_up >= 1 else f"; warm-up is only {after.warm_up:.0%} done"
+    output.warn(
+        f"learned {after.events - before.events:,} events in {after.sessions - before.sessions:,} sessions; "
+        f"{state} knows {after.symbols:,} kinds of event{warm}"
+    )
+
+
+@command
+def replay(
+    file: File,
+    inputs: InputOptions,
+    settings: Settings,
+    state: StatePath = None,
+    name: StreamName = None,
+    frozen: Annotated[bool, typer.Option("--frozen", help="Score the file without learning from it.")] = False,
+    emit: Annotated[
+        Literal["alerts", "incidents", "sessions", "events"], typer.Option(help="The records to print.")
+    ] = "alerts",
+    complete: Complete = False,
+) -> None:
+    """Find what is unlikely in a file."""
+    from offbeat.daemon.pipeline import Pipeline, Recipe
+    from offbeat.online.records import EventScore
+
+    if frozen and state is None:
+        raise SettingError("--frozen needs a model to judge by: give --state, with a folder that `offbeat train` made")
+    output.announce_compilation()
+    with output.Rejections() as on_reject, output.progress(f"replaying {file.name}") as report:
+        scores = emit if emit in ("sessions", "events") else "none"
+        pipeline = Pipeline(Recipe(settings, inputs, scores), on_reject, path=file)
+        if state is not None:
+            pipeline.borrow(state, name)
+        if frozen:
+            pipeline.engine.command(Freeze())
+        before = pipeline.engine.status()
+        for result in pipeline.file(file, report, complete=complete):
+            records = getattr(result, emit, result.scores)
+            if emit == "events":
+                records = [record for record in records if isinstance(record, EventScore)]
+            output.emit(records, describe)
+    after = pipeline.engine.status()
+    if after.warm_up < 1:
+        output.warn(
+            f"warm-up is only {after.warm_up:.0%} done, so nothing could alert: give more input, or `train` first"
+        )
+    elif output.is_terminal():
+        output.warn(
+            f"{after.events - before.events:,} events, {after.sessions - before.sessions:,} sessions, "
+            f"{after.alerts - before.alerts:,} alerts"
+        )

@@ -1,0 +1,92 @@
+"""From bytes to verdicts: the reader, the filter of repeats and the engine, as one deterministic object."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Literal, Self
+
+import msgspec
+
+from offbeat.daemon.read.files import Progress
+from offbeat.daemon.read.options import InputOptions
+from offbeat.daemon.read.reader import Message, Reader, Rejection
+from offbeat.daemon.values import flag
+from offbeat.online.engine import Engine
+from offbeat.online.errors import StateError
+from offbeat.online.records import Output
+from offbeat.online.repeats import Repeats
+from offbeat.online.settings import Settings
+from offbeat.online.state import State
+from offbeat.storage.checkpoints import Checkpoints
+from offbeat.storage.folder import StateFolder
+
+log = logging.getLogger(__name__)
+
+_NAMING_OPTIONS = ("preset", "symbol", "text", "mask", "pin")
+
+
+class Recipe(msgspec.Struct, frozen=True):
+    """Everything besides its input that decides what a pipeline does."""
+
+    settings: Settings
+    inputs: InputOptions
+    scores: Literal["none", "sessions", "events"] = "sessions"
+
+    @classmethod
+    def of(cls, state: State) -> Self:
+        """The one that a pipeline's state was made under."""
+        return msgspec.convert(state["recipe"], cls)
+
+
+class Pipeline:
+    def __init__(self, recipe: Recipe, on_reject: Callable[[Rejection], None], *, path: Path | None = None) -> None:
+        """`path` is the file that will be read, if any: its extension can say that it holds free text."""
+        self.recipe = recipe
+        self.reader = Reader(recipe.inputs, on_reject)
+        self.repeats = Repeats()
+        self.vocabulary = self.reader.vocabulary(path)
+        self.engine = Engine(recipe.settings, self.vocabulary, scores=recipe.scores)
+
+    def messages(self, messages: Sequence[Message]) -> Output:
+        return self.engine.feed(self.repeats.filter(self.reader.messages(messages)))
+
+    def file(
+        self, path: Path, on_progress: Progress | None = None, *, complete: bool = False, trusted: bool = False
+    ) -> Iterator[Output]:
+        for batch in self.reader.file(path, on_progress):
+            yield self.engine.feed(self.repeats.filter(batch), trusted=trusted)
+            if job := self.engine.compaction():
+                yield self.engine.swap(job())
+        yield self.engine.finish(complete=complete, trusted=trusted)
+
+    def state(self) -> State:
+        return {
+            "recipe": msgspec.to_builtins(self.recipe),
+            "reader": self.reader.state(),
+            "repeats": self.repeats.state(),
+            "engine": self.engine.state(),
+        }
+
+    def restore(self, state: State) -> None:
+        """Go on from `state`, which may have been made under another recipe."""
+        self._restore_engine(state)
+        self.reader.restore(state["reader"])
+        self.repeats.restore(state["repeats"])
+
+    def borrow(self, folder: Path, name: str | None = None) -> None:
+        """Start from what a stream has learned, to read other input. Its folder is only read, even if it is in use."""
+        checkpoint = Checkpoints(StateFolder(folder).existing_stream(name)).newest()
+        if checkpoint is None:
+            raise StateError(f"{folder} has learned nothing yet")
+        self._restore_engine(checkpoint.state)
+
+    def _restore_engine(self, state: State) -> None:
+        for note in self.engine.restore(state["engine"]):
+            log.warning("%s", note)
+        before, now = Recipe.of(state).inputs, self.recipe.inputs
+        if changed := [flag(name) for name in _NAMING_OPTIONS if getattr(before, name) != getattr(now, name)]:
+            log.warning(
+                "the state was made with another %s. What it learned is kept; if events now get other names, "
+                "use a new state folder instead",
+                " and ".join(changed),
+            )

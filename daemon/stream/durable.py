@@ -1,0 +1,229 @@
+"""A pipeline whose state is always exactly what its journalled inputs give.
+
+The commit order, in which a crash after any step loses nothing:
+
+1. `commit` puts an entry in the journal, on the disk.
+2. The caller acknowledges the entry's messages.
+3. `apply` gives the entry to the pipeline, and its records to the outbox.
+4. The caller publishes them.
+5. `settle` stores the records that are still waiting. Recovery need no longer produce them again.
+6. `checkpoint` settles, and writes the state.
+7. The next `settle` trims the journal, up to the older of the two checkpoints.
+
+Nothing here is safe to call from two threads at once, except the job that `checkpoint` returns.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
+
+import msgspec
+
+from offbeat.daemon.pipeline import Pipeline, Recipe
+from offbeat.daemon.read.reader import Rejection
+from offbeat.daemon.stream import entries
+from offbeat.daemon.stream.entries import Entry, Refused
+from offbeat.online.records import Output
+from offbeat.storage.checkpoints import Checkpoint, Checkpoints
+from offbeat.storage.journal import Journal
+from offbeat.storage.outbox import Queue
+from offbeat.storage.suspect import WHOLE, Suspect
+from offbeat.storage.versions import Versions
+
+log = logging.getLogger(__name__)
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+Channel: TypeAlias = Literal["alerts", "incidents", "scores"]
+
+
+class Route(NamedTuple):
+    """An outbox queue: the records that go into it, and how many bytes of them may wait."""
+
+    channel: Channel
+    limit: int
+
+
+BUS_ROUTES = {
+    "alerts": Route("alerts", 16 << 20),
+    "incidents": Route("incidents", 16 << 20),
+    "scores": Route("scores", 64 << 20),
+}
+
+
+class Receipts(NamedTuple):
+    """What a bus has committed with its messages. It has settled the first `settled` of the `count` so far."""
+
+    count: int  # type: ignore[assignment]
+    data: bytes
+    settled: int = 0
+
+
+class _Poisoned(Exception):
+    pass
+
+
+class Durable(ExitStack):
+    pipeline: Pipeline
+    position: int
+
+    def __init__(
+        self,
+        folder: Path,
+        recipe: Recipe,
+        on_reject: Callable[[Rejection], None],
+        *,
+        routes: Mapping[str, Route] = BUS_ROUTES,
+        path: Path | None = None,
+    ) -> None:
+        """Recovers the stream in `folder`, whose lock the caller holds, and goes on under `recipe`."""
+        super().__init__()
+        self._recipe, self._on_reject, self._routes, self._path = recipe, on_reject, routes, path
+        self._checkpoints, self.versions = Checkpoints(folder), Versions(folder)
+        self._recovering, self._trim = False, 0
+        self.quarantined = 0
+        self.replay_seconds, self.replay_bytes = 0.0, 0
+        """What a recovery would have to do again."""
+        with ExitStack() as opened:
+            self.journal = opened.enter_context(closing(Journal(folder)))
+            self._suspect = opened.enter_context(closing(Suspect(folder)))
+            self._emitted: int = self.journal.fact("emitted", 0)
+            self.outbox = {name: Queue(self.journal, name, route.limit) for name, route in routes.items()}
+            if self._recover() != recipe and path is None:
+                self.rebase()
+            self.push(opened.pop_all())
+
+    def commit(self, entry: Entry, receipts: Receipts | None = None) -> None:
+        """Raises OSError, and changes nothing, if the disk will not take it. Otherwise `apply` must follow."""
+        data = entries.encode(entry)
+        with self.journal.transaction():
+            self.journal.put(self.position + 1, data)
+            if receipts:
+                self.journal.put_receipts(receipts.count, receipts.data)
+                self.journal.trim_receipts(receipts.settled)
+            if isinstance(entry, entries.Tick):  # Settling here saves a sync.
+                self._settle()
+        self.position += 1
+        self.replay_bytes += len(data)
+
+    def apply(self, entry: Entry) -> None:
+        started = time.thread_time()
+        try:
+            self._emit([entry.apply(self.pipeline)])
+        except Refused:
+            raise
+        except Exception:
+            log.exception("the engine failed; rebuilding its state from the journal")
+            self._recover()
+        self.replay_seconds += time.thread_time() - started
+
+    def settle(self) -> None:
+        with self.journal.transaction():
+            self._settle()
+
+    def checkpoint(self) -> Callable[[], None]:
+        """Copies the state, and returns the job that writes it, which may run beside further entries."""
+        self.settle()
+        checkpoint = Checkpoint(self.position, self.pipeline.state())
+        self.replay_seconds, self.replay_bytes = 0.0, 0
+
+        def write() -> None:
+            self._trim = self._checkpoints.save(checkpoint)
+
+        return write
+
+    def rebase(self) -> None:
+        """Store a change that the journal does not hold. It goes into both checkpoints, so that either will do."""
+        write = self.checkpoint()
+        write()
+        write()
+        self.settle()
+
+    def save_version(self, reason: str) -> Callable[[], int]:
+        """Copies the model, and returns the job that writes it."""
+        engine = self.pipeline.engine
+        learned, events = engine.learned(), engine.status().events
+        return lambda: self.versions.save(learned, events=events, reason=reason)
+
+    def _settle(self) -> None:
+        for queue in self.outbox.values():
+            queue.store(self.journal)
+        self.journal.put_fact("emitted", self._emitted)
+        self.journal.put_fact("settled_at", time.time())
+        self.journal.trim(self._trim)
+
+    def _emit(self, outputs: list[Output]) -> None:
+        if self.position > self._emitted:
+            for name, route in self._routes.items():
+                for output in outputs:
+                    if records := getattr(output, route.channel):
+                        self.outbox[name].put(_encode_lines(records))
+            self._emitted = self.position
+
+    def _reject(self, rejection: Rejection) -> None:
+        if not self._recovering:
+            self._on_reject(rejection)
+
+    def _recover(self) -> Recipe | None:
+        """Returns the recipe of the checkpoint, if there was one."""
+        self._recovering = True
+        while True:
+            with suppress(_Poisoned):
+                stored = self._rebuild()
+                self._recovering = False
+                self._emitted = self.position
+                return stored
+
+    def _rebuild(self) -> Recipe | None:
+        checkpoint = self._checkpoints.newest()
+        self.position = checkpoint.position if checkpoint else 0
+        stored = Recipe.of(checkpoint.state) if checkpoint else None
+        # Entries are replayed under the recipe that they were first applied under.
+        behind = any(self.journal.after(self.position))
+        recipe, path = (stored, None) if stored and behind else (self._recipe, self._path)
+        self.pipeline = Pipeline(recipe, self._reject, path=path)
+        if checkpoint:
+            self.pipeline.restore(checkpoint.state)
+        del checkpoint
+        started = time.thread_time()
+        for position, data in self.journal.after(self.position):
+            if position != self.position + 1:
+                log.warning(
+                    "%s lacks entries %d to %d: their events are lost",
+                    self.journal.path,
+                    self.position + 1,
+                    position - 1,
+                )
+            self.position = position
+            self._replay(entries.decode(data))
+            self.replay_bytes += len(data)
+        self.replay_seconds = time.thread_time() - started
+        if (recipe, path) != (self._recipe, self._path):
+            state, self.pipeline = self.pipeline.state(), Pipeline(self._recipe, self._reject, path=self._path)
+            self.pipeline.restore(state)
+        return stored
+
+    def _replay(self, entry: Entry) -> None:
+        if (guilty := self._suspect.guilty_part(self.position)) is not None:
+            entry = self._quarantine(entry, guilty)
+        parts = enumerate(entries.parts(entry)) if self._suspect.is_at(self.position) else [(WHOLE, entry)]
+        outputs = []
+        for number, part in parts:
+            try:
+                with self._suspect.attempt(self.position, number), suppress(Refused):
+                    outputs.append(part.apply(self.pipeline))
+            except Exception as error:
+                raise _Poisoned from error
+        self._emit(outputs)
+
+    def _quarantine(self, entry: Entry, part: int) -> Entry:
+        path = self._suspect.quarantine(self.position, part, entries.encode(entries.parts(entry)[part]))
+        self._suspect.release()
+        rest = entries.without(entry, part)
+        with self.journal.transaction():
+            self.journal.put(self.position, entries.encode(rest))
+        self.quarantined += 1
+        log.error("one input kept crashing the engine, and is skipped. Please report it: it is kept in %s", path)
+        return rest

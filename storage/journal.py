@@ -1,0 +1,91 @@
+"""One stream's SQLite database: the inputs since its older checkpoint, and whatever must be committed with them."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from offbeat.online.errors import StateError
+from offbeat.storage.files import make_private_folder, open_private
+
+_SETUP = """
+PRAGMA locking_mode = EXCLUSIVE;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = FULL;
+PRAGMA secure_delete = OFF;
+PRAGMA journal_size_limit = 16777216;
+CREATE TABLE IF NOT EXISTS entries (position INTEGER PRIMARY KEY, entry BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS receipts (count INTEGER PRIMARY KEY, receipts BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS outbox (queue TEXT, number INTEGER, records BLOB NOT NULL, UNIQUE (queue, number));
+CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
+"""
+
+
+class Journal:
+    """Use it from one thread at a time, and write only inside `transaction`."""
+
+    def __init__(self, stream_folder: Path) -> None:
+        self.path = stream_folder / "journal.sqlite"
+        make_private_folder(stream_folder)
+        os.close(open_private(self.path))  # SQLite gives its other files the same mode.
+        self.db = sqlite3.connect(self.path, check_same_thread=False)
+        with self._explained():
+            self.db.executescript(_SETUP)
+
+    def close(self) -> None:
+        self.db.close()
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise OSError(0, str(error), str(self.path)) from error
+        except sqlite3.DatabaseError as error:
+            raise StateError(
+                f"{self.path} is damaged ({error}): move it and its -wal file away to go on from the last checkpoint, "
+                "without the events that came after it"
+            ) from error
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All of it is on the disk when this ends, or else OSError is raised, as it is when the disk is full."""
+        with self._explained(), self.db:
+            yield
+
+    def put(self, position: int, entry: bytes) -> None:
+        self.db.execute("INSERT OR REPLACE INTO entries VALUES (?, ?)", (position, entry))
+
+    def after(self, position: int) -> Iterator[tuple[int, bytes]]:
+        """No cursor stays open between entries, so the caller may commit meanwhile."""
+        query = "SELECT position, entry FROM entries WHERE position > ? ORDER BY position LIMIT 1"
+        with self._explained():
+            while row := self.db.execute(query, (position,)).fetchone():
+                position = row[0]
+                yield row
+
+    def trim(self, position: int) -> None:
+        self.db.execute("DELETE FROM entries WHERE position <= ?", (position,))
+
+    def put_receipts(self, count: int, receipts: bytes) -> None:
+        """What the bus needs to recognise messages that come again. `count` numbers the last of them."""
+        self.db.execute("INSERT OR REPLACE INTO receipts VALUES (?, ?)", (count, receipts))
+
+    def receipts(self) -> tuple[int, bytes]:
+        with self._explained():
+            rows = self.db.execute("SELECT count, receipts FROM receipts ORDER BY count").fetchall()
+        return rows[-1][0] if rows else 0, b"".join(receipts for _, receipts in rows)
+
+    def trim_receipts(self, count: int) -> None:
+        self.db.execute("DELETE FROM receipts WHERE count <= ?", (count,))
+
+    def fact(self, name: str, default: Any = None) -> Any:
+        with self._explained():
+            row = self.db.execute("SELECT value FROM facts WHERE name = ?", (name,)).fetchone()
+        return json.loads(row[0]) if row else default
+
+    def put_fact(self, name: str, value: Any) -> None:
+        self.db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))

@@ -1,0 +1,57 @@
+"""A folder of numbered, checksummed states: the form of checkpoints and of model versions.
+
+A file is one line of JSON that describes it, then the packed state, then the CRC-32 of both in four big-endian bytes.
+"""
+
+import json
+import zlib
+from pathlib import Path
+from typing import Any
+
+from offbeat.online.errors import InputError
+from offbeat.online.state import State
+from offbeat.storage.files import replacing
+from offbeat.storage.packing import pack, unpack
+
+
+class Shelf:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def numbers(self) -> list[int]:
+        """Oldest first."""
+        return sorted(int(path.stem) for path in self.folder.glob("*.state") if path.stem.isdecimal())
+
+    def path(self, number: int) -> Path:
+        return self.folder / f"{number:08}.state"
+
+    def add(self, about: dict[str, Any], state: State) -> int:
+        number = max(self.numbers(), default=0) + 1
+        head, body = json.dumps(about).encode() + b"\n", pack(state)
+        with replacing(self.path(number)) as file:
+            file.writelines([head, body, _checksum(head, body)])
+        return number
+
+    def about(self, number: int) -> Any:
+        """The description alone, which is quick to read but unchecked. Raises InputError if it is damaged."""
+        with self.path(number).open("rb") as file:
+            try:
+                return json.loads(file.readline(1 << 16))
+            except ValueError as error:
+                raise InputError("its first line is damaged") from error
+
+    def load(self, number: int) -> tuple[Any, State]:
+        """The description and the state. Raises InputError if the file is damaged."""
+        with self.path(number).open("rb") as file:
+            head = file.readline()
+            body = file.read(max(self.path(number).stat().st_size - len(head) - 4, 0))
+            if file.read() != _checksum(head, body):
+                raise InputError("its checksum is wrong")
+        return json.loads(head), unpack(body)
+
+    def remove(self, number: int) -> None:
+        self.path(number).unlink(missing_ok=True)
+
+
+def _checksum(head: bytes, body: bytes) -> bytes:
+    return zlib.crc32(body, zlib.crc32(head)).to_bytes(4)

@@ -1,0 +1,60 @@
+"""Earlier models to roll back to. The newest are all kept, and older ones ever more thinly."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from offbeat.online.errors import InputError
+from offbeat.online.state import State
+from offbeat.storage.shelf import Shelf
+
+RECENT = 4
+SPANS = (6 * 3600, 86400, 7 * 86400)
+PER_SPAN = 3
+"""Besides the RECENT newest, the first version of each of this many latest periods stays, for periods of each span."""
+
+
+class Version(msgspec.Struct, tag="version"):
+    version: int
+    time: float
+    events: int
+    reason: str
+
+
+class Versions:
+    def __init__(self, stream_folder: Path) -> None:
+        self._shelf = Shelf(stream_folder / "versions")
+
+    def all(self) -> list[Version]:
+        """Oldest first."""
+        found = []
+        for number in self._shelf.numbers():
+            with suppress(InputError, TypeError, FileNotFoundError):
+                found.append(Version(number, **self._shelf.about(number)))
+        return found
+
+    def save(self, learned: State, *, events: int, reason: str) -> int:
+        number = self._shelf.add({"time": time.time(), "events": events, "reason": reason}, learned)
+        for old in set(self._shelf.numbers()) - worth_keeping(self.all()):
+            self._shelf.remove(old)
+        return number
+
+    def load(self, number: int) -> State:
+        if number not in self._shelf.numbers():
+            known = ", ".join(map(str, self._shelf.numbers())) or "none yet"
+            raise InputError(f"there is no model version {number} (there are: {known})")
+        try:
+            return self._shelf.load(number)[1]
+        except InputError as error:
+            raise InputError(f"model version {number} is damaged: {error}") from error
+
+
+def worth_keeping(versions: Sequence[Version]) -> set[int]:
+    kept = {version.version for version in versions[-RECENT:]}
+    for span in SPANS:
+        firsts = {version.time // span: version.version for version in reversed(versions)}
+        kept.update(sorted(firsts.values())[-PER_SPAN:])
+    return kept
