@@ -35,11 +35,12 @@ class Throttle:
         self._due: dict[Hashable, float] = {}
         self._held: Counter[Hashable] = Counter()
 
-    def warn(self, kind: Hashable, message: str) -> None:
+    def warn(self, kind: Hashable, message: str, *, trace: bool = False) -> None:
         now = time.monotonic()
         if now < self._due.get(kind, now):
             self._held[kind] += 1
             return
         self._due[kind] = now + self._seconds
         held = self._held.pop(kind, 0)
-        self._log.warning("%s: %s%s", self._prefix, message, f" (and {held:,} more like it)" if held else "")
+        more = f" (and {held:,} more like it)" if held else ""
+        self._log.warning("%s: %s%s", self._prefix, message, more, exc_info=trace)

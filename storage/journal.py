@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from offbeat.online.errors import StateError
 from offbeat.storage.files import make_private_folder, open_private
@@ -18,10 +18,18 @@ PRAGMA synchronous = FULL;
 PRAGMA secure_delete = OFF;
 PRAGMA journal_size_limit = 16777216;
 CREATE TABLE IF NOT EXISTS entries (position INTEGER PRIMARY KEY, entry BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS receipts (count INTEGER PRIMARY KEY, receipts BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS receipts (total INTEGER PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS outbox (queue TEXT, number INTEGER, records BLOB NOT NULL, UNIQUE (queue, number));
 CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 """
+
+
+class Receipts(NamedTuple):
+    """What a bus needs to recognise messages that come again."""
+
+    total: int
+    """How many there have ever been, up to the last of these."""
+    data: bytes
 
 
 class Journal:
@@ -70,17 +78,16 @@ class Journal:
     def trim(self, position: int) -> None:
         self.db.execute("DELETE FROM entries WHERE position <= ?", (position,))
 
-    def put_receipts(self, count: int, receipts: bytes) -> None:
-        """What the bus needs to recognise messages that come again. `count` numbers the last of them."""
-        self.db.execute("INSERT OR REPLACE INTO receipts VALUES (?, ?)", (count, receipts))
+    def put_receipts(self, receipts: Receipts) -> None:
+        self.db.execute("INSERT OR REPLACE INTO receipts VALUES (?, ?)", receipts)
 
-    def receipts(self) -> tuple[int, bytes]:
+    def receipts(self) -> Receipts:
         with self._explained():
-            rows = self.db.execute("SELECT count, receipts FROM receipts ORDER BY count").fetchall()
-        return rows[-1][0] if rows else 0, b"".join(receipts for _, receipts in rows)
+            rows = self.db.execute("SELECT total, data FROM receipts ORDER BY total").fetchall()
+        return Receipts(rows[-1][0] if rows else 0, b"".join(data for _, data in rows))
 
-    def trim_receipts(self, count: int) -> None:
-        self.db.execute("DELETE FROM receipts WHERE count <= ?", (count,))
+    def trim_receipts(self, total: int) -> None:
+        self.db.execute("DELETE FROM receipts WHERE total <= ?", (total,))
 
     def fact(self, name: str, default: Any = None) -> Any:
         with self._explained():

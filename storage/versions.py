@@ -36,11 +36,12 @@ class Versions:
                 found.append(Version(number, **self._shelf.about(number)))
         return found
 
-    def save(self, learned: State, *, events: int, reason: str) -> int:
-        number = self._shelf.add({"time": time.time(), "events": events, "reason": reason}, learned)
+    def save(self, learned: State, *, events: int, reason: str) -> Version:
+        now = time.time()
+        number = self._shelf.add({"time": now, "events": events, "reason": reason}, learned)
         for old in set(self._shelf.numbers()) - worth_keeping(self.all()):
             self._shelf.remove(old)
-        return number
+        return Version(number, now, events, reason)
 
     def load(self, number: int) -> State:
         if number not in self._shelf.numbers():

@@ -14,7 +14,9 @@ from offbeat.online.errors import OffbeatError
 
 # Importing a module declares its commands. Help lists them in this order.
 MODULES: list[str] = [
+    "run",
     "files",
+    "control",
 ]
 
 

@@ -7,7 +7,8 @@ import typer
 
 from offbeat.daemon.cli import output
 from offbeat.daemon.cli.layout import describe
-from offbeat.daemon.cli.options import Complete, File, StatePath, StreamName, command
+from offbeat.daemon.cli.options import Complete, ConfigPath, File, Given, StatePath, StreamName, command
+from offbeat.daemon.config import configure
 from offbeat.daemon.read.options import InputOptions
 from offbeat.online.commands import Freeze
 from offbeat.online.errors import SettingError
@@ -17,10 +18,10 @@ from offbeat.online.settings import Settings
 @command
 def train(
     file: File,
-    state: Annotated[Path, typer.Option(metavar="DIR", help="The state folder to make, or to add to.")],
-    inputs: InputOptions,
-    settings: Settings,
-    name: Annotated[str, typer.Option(metavar="TEXT", help="The stream that learns.")] = "default",
+    given: Annotated[Given, InputOptions, Settings],
+    state: Annotated[Path | None, typer.Option(metavar="DIR", help="The state folder to make, or to add to.")] = None,
+    config: ConfigPath = None,
+    name: Annotated[str | None, typer.Option(metavar="TEXT", help="The stream that learns.")] = None,
     complete: Complete = False,
 ) -> None:
     """Learn from history that is known to be good."""
@@ -29,11 +30,13 @@ def train(
     from offbeat.storage.folder import StateFolder
 
     output.announce_compilation()
-    folder, recipe = StateFolder(state), Recipe(settings, inputs, "none")
+    configured = configure(config, given | ({"state": str(state)} if state else {}), name)
+    chosen, folder = configured.only_stream, StateFolder(configured.state)
+    recipe = Recipe(chosen.settings, chosen.inputs, "none")
     with (
         folder.locked(),
         output.Rejections() as on_reject,
-        Durable(folder.stream(name), recipe, on_reject, path=file) as stream,
+        Durable(folder.stream(chosen.name), recipe, on_reject, path=file) as stream,
     ):
         before = stream.pipeline.engine.status()
         with output.progress(f"learning {file.name}") as report:
@@ -45,16 +48,16 @@ def train(
     warm = "" if after.warm_up >= 1 else f"; warm-up is only {after.warm_up:.0%} done"
     output.warn(
         f"learned {after.events - before.events:,} events in {after.sessions - before.sessions:,} sessions; "
-        f"{state} knows {after.symbols:,} kinds of event{warm}"
+        f"{folder.path} knows {after.symbols:,} kinds of event{warm}"
     )
 
 
 @command
 def replay(
     file: File,
-    inputs: InputOptions,
-    settings: Settings,
+    given: Annotated[Given, InputOptions, Settings],
     state: StatePath = None,
+    config: ConfigPath = None,
     name: StreamName = None,
     frozen: Annotated[bool, typer.Option("--frozen", help="Score the file without learning from it.")] = False,
     emit: Annotated[
@@ -66,14 +69,15 @@ def replay(
     from offbeat.daemon.pipeline import Pipeline, Recipe
     from offbeat.online.records import EventScore
 
+    chosen = configure(config, given, name).only_stream
     if frozen and state is None:
         raise SettingError("--frozen needs a model to judge by: give --state, with a folder that `offbeat train` made")
     output.announce_compilation()
     with output.Rejections() as on_reject, output.progress(f"replaying {file.name}") as report:
         scores = emit if emit in ("sessions", "events") else "none"
-        pipeline = Pipeline(Recipe(settings, inputs, scores), on_reject, path=file)
+        pipeline = Pipeline(Recipe(chosen.settings, chosen.inputs, scores), on_reject, path=file)
         if state is not None:
-            pipeline.borrow(state, name)
+            pipeline.borrow(state, chosen.name if config else name)
         if frozen:
             pipeline.engine.command(Freeze())
         before = pipeline.engine.status()
@@ -84,9 +88,7 @@ def replay(
             output.emit(records, describe)
     after = pipeline.engine.status()
     if after.warm_up < 1:
-        output.warn(
-            f"warm-up is only {after.warm_up:.0%} done, so nothing could alert: give more input, or `train` first"
-        )
+        output.warn(f"warm-up is only {after.warm_up:.0%} done, so nothing could alert: `train` on more input first")
     elif output.is_terminal():
         output.warn(
             f"{after.events - before.events:,} events, {after.sessions - before.sessions:,} sessions, "

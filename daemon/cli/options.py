@@ -33,6 +33,9 @@ StatePath: TypeAlias = Annotated[
 StreamName: TypeAlias = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Which stream, where the state folder holds several.")
 ]
+ConfigPath: TypeAlias = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A TOML file of settings and named streams. Options override it.")
+]
 
 app = typer.Typer(
     help="Learns the usual order of events on a message bus, and says when a sequence is unlikely and why.",

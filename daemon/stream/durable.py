@@ -18,7 +18,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
@@ -28,10 +28,10 @@ from offbeat.daemon.stream import entries
 from offbeat.daemon.stream.entries import Entry, Refused
 from offbeat.online.records import Output
 from offbeat.storage.checkpoints import Checkpoint, Checkpoints
-from offbeat.storage.journal import Journal
+from offbeat.storage.journal import Journal, Receipts
 from offbeat.storage.outbox import Queue
 from offbeat.storage.suspect import WHOLE, Suspect
-from offbeat.storage.versions import Versions
+from offbeat.storage.versions import Version, Versions
 
 log = logging.getLogger(__name__)
 _encode_lines = msgspec.json.Encoder().encode_lines
@@ -51,14 +51,6 @@ BUS_ROUTES = {
     "incidents": Route("incidents", 16 << 20),
     "scores": Route("scores", 64 << 20),
 }
-
-
-class Receipts(NamedTuple):
-    """What a bus has committed with its messages. It has settled the first `settled` of the `count` so far."""
-
-    count: int  # type: ignore[assignment]
-    data: bytes
-    settled: int = 0
 
 
 class _Poisoned(Exception):
@@ -84,6 +76,9 @@ class Durable(ExitStack):
         self._checkpoints, self.versions = Checkpoints(folder), Versions(folder)
         self._recovering, self._trim = False, 0
         self.quarantined = 0
+        self.settled_receipts = 0
+        self.facts: dict[str, Any] = {}
+        """The caller keeps these two up to date, and `settle` stores them."""
         self.replay_seconds, self.replay_bytes = 0.0, 0
         """What a recovery would have to do again."""
         with ExitStack() as opened:
@@ -101,8 +96,7 @@ class Durable(ExitStack):
         with self.journal.transaction():
             self.journal.put(self.position + 1, data)
             if receipts:
-                self.journal.put_receipts(receipts.count, receipts.data)
-                self.journal.trim_receipts(receipts.settled)
+                self.journal.put_receipts(receipts)
             if isinstance(entry, entries.Tick):  # Settling here saves a sync.
                 self._settle()
         self.position += 1
@@ -141,7 +135,7 @@ class Durable(ExitStack):
         write()
         self.settle()
 
-    def save_version(self, reason: str) -> Callable[[], int]:
+    def save_version(self, reason: str) -> Callable[[], Version]:
         """Copies the model, and returns the job that writes it."""
         engine = self.pipeline.engine
         learned, events = engine.learned(), engine.status().events
@@ -150,8 +144,9 @@ class Durable(ExitStack):
     def _settle(self) -> None:
         for queue in self.outbox.values():
             queue.store(self.journal)
-        self.journal.put_fact("emitted", self._emitted)
-        self.journal.put_fact("settled_at", time.time())
+        for name, value in {**self.facts, "emitted": self._emitted}.items():
+            self.journal.put_fact(name, value)
+        self.journal.trim_receipts(self.settled_receipts)
         self.journal.trim(self._trim)
 
     def _emit(self, outputs: list[Output]) -> None:
@@ -190,12 +185,7 @@ class Durable(ExitStack):
         started = time.thread_time()
         for position, data in self.journal.after(self.position):
             if position != self.position + 1:
-                log.warning(
-                    "%s lacks entries %d to %d: their events are lost",
-                    self.journal.path,
-                    self.position + 1,
-                    position - 1,
-                )
+                log.warning("%s lacks entries, whose events are lost", self.journal.path)
             self.position = position
             self._replay(entries.decode(data))
             self.replay_bytes += len(data)

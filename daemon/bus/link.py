@@ -1,0 +1,158 @@
+"""One connection to an MQTT broker. This is the only module that reaches into aiomqtt's and paho's private parts."""
+
+import asyncio
+import logging
+import math
+import socket
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import aiomqtt
+from paho.mqtt.client import PUBACK
+from paho.mqtt.enums import MQTTErrorCode
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from offbeat.daemon.bus.address import Address
+from offbeat.daemon.bus.base import Undelivered
+from offbeat.daemon.bus.wire import Publish, Splitter
+from offbeat.daemon.read.limits import MAX_BYTES
+
+RECEIVE_MAXIMUM = 2000
+SESSION_EXPIRY = 7 * 86400
+
+_QUIET = logging.Logger("aiomqtt", logging.CRITICAL + 1)
+
+
+class Link(aiomqtt.Client):
+    """Hands over received messages in bulk, and acknowledges them only when told to."""
+
+    def __init__(
+        self,
+        address: Address,
+        client_id: str,
+        will: aiomqtt.Will,
+        on_publishes: Callable[["Link", list[Publish]], None],
+        *,
+        v5: bool,
+    ) -> None:
+        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        properties.SessionExpiryInterval, properties.ReceiveMaximum = SESSION_EXPIRY, RECEIVE_MAXIMUM
+        session: Any = {"clean_start": False, "properties": properties} if v5 else {"clean_session": False}
+        super().__init__(
+            address.host,
+            address.port,
+            username=address.username,
+            password=address.password,
+            tls_context=address.tls,
+            identifier=client_id,
+            protocol=aiomqtt.ProtocolVersion.V5 if v5 else aiomqtt.ProtocolVersion.V311,
+            will=will,
+            keepalive=30,
+            max_inflight_messages=10,
+            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+            logger=_QUIET,
+            **session,
+        )
+        self.v5, self._on_publishes = v5, on_publishes
+        self.session_present, self.max_packet = False, 1 << 28
+        self._splitter = Splitter(has_properties=v5, max_payload=MAX_BYTES)
+        self._confirmations: dict[int, asyncio.Future[ReasonCode]] = {}
+        self._ended: Exception | None = None
+        paho: Any = self._client
+        self._receive, self._let_paho_read = paho._sock_recv, paho.loop_read
+        paho._sock_recv, paho.loop_read = self._leftovers, self._read
+
+    async def lost(self) -> None:
+        """Raises MqttError when the connection ends."""
+        await asyncio.wait([self._disconnected])
+        raise aiomqtt.MqttError(str(self._ended or self._disconnected.exception() or "the broker disconnected"))
+
+    def abandon(self) -> None:
+        """aiomqtt leaves the socket open when a broker never answers."""
+        self._client._sock_close()
+        if self._disconnected.done() and not self._disconnected.cancelled():
+            self._disconnected.exception()  # Or asyncio would log it as overlooked.
+
+    def set_reading(self, reading: bool) -> None:
+        if (connected := self._client.socket()) is not None:
+            if reading:
+                self._loop.add_reader(connected.fileno(), self._read)
+            else:
+                self._loop.remove_reader(connected.fileno())
+
+    def acknowledge(self, packets: bytes) -> None:
+        if packets and self._client.socket() is not None:
+            self._client._packet_queue(PUBACK, packets, 0, 0)
+
+    async def listen(self, topic: str, *, qos: int = 1, echoes: bool = False) -> ReasonCode:
+        """With `echoes`, retained messages and the link's own come too."""
+        options: Any = {"qos": qos}
+        if self.v5 and not echoes:
+            options = {"options": SubscribeOptions(qos, noLocal=True, retainHandling=2)}
+        (granted,) = await self.subscribe(topic, timeout=math.inf, **options)
+        assert isinstance(granted, ReasonCode)
+        return granted
+
+    async def send(self, topic: str, payload: bytes, *, retain: bool) -> None:
+        """Unlike `publish`, this notices a refusal. If the connection ends, it waits to be cancelled."""
+        confirmation = self._loop.create_future()
+        self._confirmations[self._client.publish(topic, payload, 1, retain).mid] = confirmation
+        if (reason := await confirmation).is_failure:
+            raise Undelivered(f"the broker refuses {topic}: {reason}")
+
+    def _on_publish(self, _client: Any, _data: Any, mid: int, reason: ReasonCode, _properties: Any) -> None:
+        confirmation = self._confirmations.pop(mid, None)
+        if confirmation and not confirmation.done():
+            confirmation.set_result(reason)
+
+    def _on_connect(self, client: Any, data: Any, flags: Any, reason: ReasonCode, properties: Any = None) -> None:
+        self.session_present = flags.session_present
+        self.max_packet = getattr(properties, "MaximumPacketSize", self.max_packet)
+        super()._on_connect(client, data, flags, reason, properties)
+
+    def _on_socket_register_write(self, client: Any, data: Any, sock: Any) -> None:
+        def watch() -> None:  # aiomqtt's own would watch a socket that has been closed in the meantime.
+            if client.socket() is sock:
+                client.loop_write()
+                if client.socket() is sock and client.want_write():
+                    self._loop.add_writer(sock.fileno(), client.loop_write)
+
+        self._loop.call_soon_threadsafe(watch)
+
+    def _read(self) -> MQTTErrorCode:
+        with suppress(BlockingIOError):
+            self._pull()
+        while (self._splitter.others or self._ended) and self._client.socket() is not None:
+            self._let_paho_read()
+        if self._ended and not self._connected.done():  # aiomqtt would wait for its timeout.
+            self._connected.set_exception(Dismissed(str(self._ended)))
+        return MQTTErrorCode.MQTT_ERR_SUCCESS
+
+    def _pull(self) -> None:
+        try:
+            data = self._receive(1 << 18)
+            if not data:
+                raise ConnectionError("the broker closed the connection")
+            publishes = self._splitter.feed(data)
+        except BlockingIOError:
+            raise
+        except (OSError, ValueError) as error:
+            self._ended = error
+        else:
+            if publishes:
+                self._on_publishes(self, publishes)
+
+    def _leftovers(self, size: int) -> bytes:
+        data = bytes(self._splitter.others[:size])
+        del self._splitter.others[:size]
+        if not data and not self._ended:
+            raise BlockingIOError
+        return data
+
+
+class Dismissed(aiomqtt.MqttError):
+    """The broker hung up without an answer, as some do at a version of MQTT that they do not speak."""

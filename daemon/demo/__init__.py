@@ -1,0 +1,1 @@
+"""`offbeat demo`: the real daemon, an embedded broker, and a made-up shop."""

@@ -1,0 +1,49 @@
+"""What a user can set on the daemon. Each field is also a command-line option and a configuration key."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from offbeat.online.settings import SECONDS
+
+
+class BrokerOptions(Struct, frozen=True, kw_only=True):
+    broker: Annotated[str, Meta(description="mqtt://HOST[:PORT], mqtts://HOST[:PORT] for TLS, or embedded.")] = (
+        "mqtt://localhost:1883"
+    )
+    mqtt_version: Annotated[Literal["auto", "5", "3.1.1"], Meta(description="auto tries 5, then 3.1.1.")] = "auto"
+    username: Annotated[str | None, Meta(description="The user name at the broker.")] = None
+    password_file: Annotated[
+        str | None, Meta(description="A file that holds the password. Default: the variable OFFBEAT_PASSWORD.")
+    ] = None
+    ca_file: Annotated[str | None, Meta(description="Trust these authorities (PEM) instead of the system's.")] = None
+    cert_file: Annotated[str | None, Meta(description="A client certificate (PEM).")] = None
+    key_file: Annotated[str | None, Meta(description="The client certificate's key, if it is in another file.")] = None
+
+
+class DaemonOptions(Struct, frozen=True, kw_only=True):
+    state: Annotated[str | None, Meta(description="The folder where offbeat keeps what it learns. Required.")] = None
+    http: Annotated[str, Meta(description="HOST:PORT for metrics, health and control.")] = "127.0.0.1:9470"
+    http_token_file: Annotated[
+        str | None,
+        Meta(description="A file that holds the token for HTTP. Default: the variable OFFBEAT_HTTP_TOKEN."),
+    ] = None
+    out: Annotated[str, Meta(description="Each stream publishes under this topic and its name.")] = "offbeat/out"
+
+
+class StreamOptions(Struct, frozen=True, kw_only=True):
+    topic: Annotated[tuple[str, ...], Meta(min_length=1, description="A topic filter to read. May be repeated.")] = (
+        "offbeat/in/#",
+    )
+    scores: Annotated[
+        Literal["none", "sessions", "events"], Meta(description="The scores to publish. events includes sessions.")
+    ] = "sessions"
+    out_format: Annotated[
+        Literal["json", "msgpack"], Meta(description="Publish scores, alerts and incidents as JSON Lines or msgpack.")
+    ] = "json"
+    snapshot_every: Annotated[
+        float, Meta(ge=1, extra=SECONDS, description="How often to publish the model, if it has changed.")
+    ] = 60
+    checkpoint_every: Annotated[
+        float, Meta(ge=1, extra=SECONDS, description="The longest time between checkpoints. Load brings them sooner.")
+    ] = 600

@@ -1,0 +1,136 @@
+"""A stream's slow work: compaction, checkpoints, model versions and snapshots.
+
+Each takes a copy on the worker's thread and does the rest on another, so that events keep flowing.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from offbeat.daemon.options import StreamOptions
+from offbeat.daemon.snapshots import Name
+from offbeat.daemon.stream.entries import Rollback, Swap
+from offbeat.daemon.stream.published import Published
+from offbeat.daemon.stream.report import Troubles
+from offbeat.daemon.stream.worker import Worker
+from offbeat.daemon.tasks import first_of, in_thread
+from offbeat.storage.packing import pack
+
+REPLAY_SECONDS = 1.0
+REPLAY_BYTES = 64 << 20
+"""A checkpoint is due when recovery would have this much to do again."""
+VERSION_EVERY = 3600.0
+_REST = 5
+"""A chore rests this many times as long as it worked, however much it is due."""
+
+
+class Chores:
+    def __init__(self, worker: Worker, published: Published, options: StreamOptions, troubles: Troubles) -> None:
+        self._worker, self._durable, self._options, self._troubles = worker, worker.durable, options, troubles
+        self.published, self.new_edition = published, asyncio.Event()
+        self.seconds: dict[str, float] = {}
+        """How long each chore last took."""
+        self._checkpointed, self._snapshot_due = time.monotonic(), 0.0
+        self._snapshot_events: int | None = None
+        self._generation: int | None = None
+        self._version = next(reversed(self._durable.versions.all()), None)
+        self._rolling = asyncio.Lock()
+        self._rollbacks = 0
+
+    async def run(self) -> None:
+        chores = {"checkpoint": self._checkpoint, "version": self._keep_version, "snapshot": self._snapshot}
+        await first_of(self._compact_when_due(), *(self._repeat(name, chore) for name, chore in chores.items()))
+
+    async def roll_back(self, version: int) -> int:
+        """Returns the version under which the present model was saved, so that this can be undone."""
+        async with self._rolling:
+            learned = await in_thread(lambda: pack(self._durable.versions.load(version)))
+            saved = await self._save_version(f"before rollback to {version}")
+            self._rollbacks += 1
+            await self._worker.record(Rollback(learned))
+            self._rollbacks += 1
+        self._snapshot_events, self._snapshot_due, self._generation = None, 0.0, None
+        return saved
+
+    async def _repeat(self, name: str, chore: Callable[[], Awaitable[bool]]) -> None:
+        while True:
+            worked = await self._try(name, chore)
+            await asyncio.sleep(5 if worked is None else max(_REST * worked, 0.5))
+
+    async def _try(self, name: str, chore: Callable[[], Awaitable[bool]]) -> float | None:
+        """Returns how long it worked, or None if it failed. Scoring goes on whatever happens to a chore."""
+        started = time.monotonic()
+        try:
+            if not await chore():
+                return 0
+        except OSError as error:
+            self._troubles.warn(name, f"cannot write the {name}: {error.strerror}; trying again")
+            return None
+        except Exception:
+            self._troubles.warn(name, f"the {name} failed, which is a bug", trace=True)
+            return None
+        self.seconds[name] = time.monotonic() - started
+        return self.seconds[name]
+
+    async def _compact_when_due(self) -> None:
+        while True:
+            await self._worker.compaction_due.wait()
+            if await self._try("compaction", self._compact) is None:
+                await asyncio.sleep(5)
+            self._worker.compaction = None
+            self._worker.compaction_due.clear()
+
+    async def _compact(self) -> bool:
+        job, rollbacks = self._worker.compaction, self._rollbacks
+        assert job is not None
+        result = await in_thread(lambda: pack(job()))
+        if rollbacks == self._rollbacks:  # Otherwise it describes a model that is gone.
+            await self._worker.record(Swap(result))
+        return True
+
+    async def _checkpoint(self) -> bool:
+        durable = self._durable
+        is_old = time.monotonic() - self._checkpointed >= self._options.checkpoint_every
+        if not (is_old or durable.replay_seconds >= REPLAY_SECONDS or durable.replay_bytes >= REPLAY_BYTES):
+            return False
+        self._checkpointed = -self._options.checkpoint_every  # So that it stays due if it fails.
+        await in_thread(await self._worker.call(durable.checkpoint))
+        self._checkpointed = time.monotonic()
+        return True
+
+    async def _keep_version(self) -> bool:
+        status, last = self._worker.status, self._version
+        is_due = last is None or (abs(time.time() - last.time) >= VERSION_EVERY and status.events != last.events)
+        if not (is_due and status.warm_up >= 1 and status.learning):
+            return False
+        async with self._rolling:
+            await self._save_version("periodic" if last else "warm-up")
+        return True
+
+    async def _save_version(self, reason: str) -> int:
+        self._version = await in_thread(await self._worker.call(self._durable.save_version, reason))
+        return self._version.version
+
+    async def _snapshot(self) -> bool:
+        status, generation = self._worker.status, self._worker.generation
+        suffix = status.warm_up >= 1 and status.events != self._snapshot_events
+        suffix &= time.monotonic() >= self._snapshot_due
+        if not suffix and generation == self._generation:
+            return False
+        await in_thread(await self._worker.call(self._copy_models, suffix))
+        self._generation = generation
+        if suffix:
+            self._snapshot_events, self._snapshot_due = status.events, time.monotonic() + self._options.snapshot_every
+        self.new_edition.set()
+        return True
+
+    def _copy_models(self, with_suffix: bool) -> Callable[[], None]:
+        engine = self._worker.engine
+        automaton, events, suffix = engine.automaton, engine.status().events, engine.snapshot() if with_suffix else None
+
+        def publish() -> None:
+            models: dict[Name, Any] = {"suffix": suffix and suffix(), "automaton": automaton}
+            self.published.update({name: model for name, model in models.items() if model is not None}, events)
+
+        return publish

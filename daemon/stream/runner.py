@@ -1,0 +1,190 @@
+"""A running stream: takes messages from its bus through the commit order, keeps its clock, and stops cleanly."""
+
+import asyncio
+import copy
+import logging
+import time
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from offbeat.daemon.bus.base import Bus, Group, Undelivered
+from offbeat.daemon.config import StreamConfig
+from offbeat.daemon.stream.chores import Chores
+from offbeat.daemon.stream.durable import BUS_ROUTES, Durable
+from offbeat.daemon.stream.entries import Control, Messages, Tick
+from offbeat.daemon.stream.published import Published
+from offbeat.daemon.stream.publisher import Publisher
+from offbeat.daemon.stream.report import Histogram, Report, Troubles
+from offbeat.daemon.stream.worker import Worker
+from offbeat.daemon.tasks import first_of
+from offbeat.online.commands import Command
+
+log = logging.getLogger(__name__)
+
+TICK = 1.0
+PACE = 0.004
+"""Commits are at least this far apart, unless the broker is waiting, so that each carries more under load."""
+_FAREWELL = 3.0
+"""How long a stream that is stopping waits for the broker to take its last output."""
+
+
+class Stream:
+    def __init__(self, config: StreamConfig, folder: Path, durable: Durable, bus: Bus, troubles: Troubles) -> None:
+        self.name, self.config, self.bus, self.troubles = config.name, config, bus, troubles
+        self.worker, self._durable = Worker(durable), durable
+        self.chores = Chores(self.worker, Published(folder, self.name), config.options, troubles)
+        as_msgpack = config.options.out_format == "msgpack"
+        self._publisher = Publisher(bus, self.worker, self.chores, troubles, as_msgpack=as_msgpack)
+        self._downtime = max(time.time() - durable.journal.fact("ticked_at", time.time()), 0)
+        self._drained = asyncio.Event()
+        self._taking, self._messages = False, 0
+        self.stalled: str | None = None
+        """Why the journal cannot be written."""
+        self.latency = Histogram()
+
+    @property
+    def ready(self) -> bool:
+        return self.bus.subscribed and not self.stalled
+
+    async def run(self, stop: asyncio.Event) -> None:
+        try:
+            await first_of(self._intake(), self._connection(), self._upkeep(stop))
+            await self.worker.call(self._last_checkpoint)
+        finally:
+            self.worker.close()
+
+    async def command(self, command: Command) -> None:
+        await self.worker.record(Control(command))
+
+    def report(self) -> Report:
+        troubles, outbox = self.troubles, self._durable.outbox.values()
+        return Report(
+            **msgspec.structs.asdict(self.worker.status),
+            stream=self.name,
+            state="stalled" if self.stalled else "online" if self.bus.subscribed else "disconnected",
+            time=time.time(),
+            connected=self.bus.subscribed,
+            behind=self.bus.behind,
+            messages=self._messages,
+            repeats=self.bus.repeats + self.worker.repeats,
+            rejected=dict(troubles.rejected),
+            last_rejection=troubles.last_rejection,
+            dropped=dict(troubles.dropped),
+            inbox_bytes=self.bus.inbox.size,
+            outbox_bytes=sum(queue.size for queue in outbox),
+            connections=self.bus.connections,
+        )
+
+    async def _intake(self) -> None:
+        inbox, last = self.bus.inbox, 0.0
+        while True:
+            await inbox.filled.wait()
+            if (pause := last + PACE - time.monotonic()) > 0 and inbox.count < self.bus.window // 2:
+                await asyncio.sleep(pause)
+            await self._let_output_catch_up()
+            last, self._taking = time.monotonic(), True
+            await self._take(inbox.take())
+            self._taking = False
+
+    async def _take(self, group: Group) -> None:
+        acknowledge = partial(self.bus.acknowledge, group)
+        if not group.messages and not group.receipts:
+            return acknowledge()
+        while True:
+            try:
+                await self.worker.record(Messages(group.messages), group.receipts, acknowledge)
+            except OSError as error:
+                self._stall(error)
+                await asyncio.sleep(TICK)
+            else:
+                break
+        self._unstall()
+        self._messages += len(group.messages)
+        self.latency.observe(time.monotonic() - group.arrived)
+        return None
+
+    async def _let_output_catch_up(self) -> None:
+        """Slow the input down rather than overflow the outbox, as long as the broker is taking output at all."""
+        for name in BUS_ROUTES:
+            queue = self._durable.outbox[name]
+            while queue.size > queue.limit // 4 and self.bus.subscribed and name not in self._publisher.refused:
+                if self.bus.inbox.full:  # The broker's confirmations are stuck behind input that is not being read.
+                    return
+                await asyncio.sleep(0.01)
+
+    def _stall(self, error: OSError) -> None:
+        self.stalled = f"cannot write {error.filename}: {error.strerror}"
+        advice = "Nothing is acknowledged, so messages wait at the broker. Make room, and offbeat goes on by itself"
+        self.troubles.warn("disk", f"{self.stalled}. {advice}")
+
+    def _unstall(self) -> None:
+        if self.stalled:
+            self.stalled = None
+            log.info("%s: the journal can be written again", self.name)
+
+    async def _upkeep(self, stop: asyncio.Event) -> None:
+        """Ends the stream if the connection has not, some time after `stop`."""
+        await first_of(self._clock(), self.chores.run(), stop.wait())
+        self.bus.stop_receiving()
+        while (self.bus.inbox or self._taking) and not self.stalled:
+            await asyncio.sleep(0.01)
+        self._drained.set()
+        if self.bus.subscribed:
+            await asyncio.sleep(_FAREWELL)
+
+    async def _connection(self) -> None:
+        await self.bus.run(self._while_connected)
+        await self._drained.wait()
+
+    async def _while_connected(self) -> None:
+        await first_of(self._publisher.run(self.report), self._flushed())
+        with suppress(Undelivered):
+            await self.bus.announce(msgspec.json.encode(msgspec.structs.replace(self.report(), state="offline")))
+
+    async def _flushed(self) -> None:
+        await self._drained.wait()
+        while any(self._durable.outbox[name].size for name in BUS_ROUTES if name not in self._publisher.refused):
+            await asyncio.sleep(0.01)
+
+    async def _clock(self) -> None:
+        last, live = time.monotonic() - self._downtime, False
+        while True:
+            now = time.monotonic()
+            self._hand_over()
+            try:
+                # A late tick means that offbeat itself stood still.
+                await self.worker.record(Tick(now - last, live and now - last < 5 * TICK and self._is_live()))
+            except OSError as error:
+                self._stall(error)
+            else:
+                last = now
+                if not self._taking:
+                    self._unstall()
+            self._count_losses()
+            live = self._is_live()
+            await asyncio.sleep(TICK)
+
+    def _is_live(self) -> bool:
+        return self.ready and not self.bus.behind
+
+    def _hand_over(self) -> None:
+        self._durable.facts = {"bus": copy.deepcopy(self.bus.memory), "ticked_at": time.time()}
+        self._durable.settled_receipts = self.bus.settled
+
+    def _count_losses(self) -> None:
+        dropped = self.troubles.dropped
+        if fresh := sum(queue.dropped for queue in self._durable.outbox.values()) - dropped["outbox"]:
+            self.troubles.drop("outbox", fresh, f"the outbox is full, so its {fresh:,} oldest records were dropped")
+        if fresh := self._durable.quarantined - dropped["poison"]:
+            dropped["poison"] += fresh
+
+    def _last_checkpoint(self) -> None:
+        self._hand_over()
+        try:
+            self._durable.checkpoint()()
+            self._durable.settle()
+        except OSError as error:
+            log.warning("%s: no last checkpoint (%s); the next start uses the journal", self.name, error.strerror)
