@@ -1,0 +1,67 @@
+"""How strongly the words seen at one position of a template say that the position is a variable.
+
+Merging two events hides faults for good, whereas keeping two spellings of one event apart only delays learning.
+So a plain word counts for an eighth, and a word that tells what happened counts for nothing.
+"""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+
+from offbeat.online.templates.mask import MARK
+
+_OUTCOMES = frozenset(
+    """
+    abort accept ack active add alarm alert allow attach available bad begin bind broken busy cancel clear close commit
+    complete connect crash create crit critical dead debug delete deny detach disable disconnect done down drop
+    emerg enable end enter err error exception exit fail fails failure false fatal fault finish flush found full get good
+    halt head healthy high idle inactive info init insert invalid join kill leave load lock login logout lost low mount
+    no normal not notice off offline ok on online open options panic patch pause post put read ready reboot receive
+    refuse reject release reload remove reset restart resume retry rollback run save select send sent set severe shut
+    shutdown sleep start startup stop stuck success successful successfully suspend timeout trace true unable
+    unavailable unhealthy unknown unload unlock unmount unreachable up update valid wait wake warn warning write yes
+    """.split()
+)
+_NAMING = frozenset(
+    """
+    user username account customer client member owner group tenant author sender recipient host hostname server
+    machine node peer domain name named tag label title file directory folder pkg package app application program
+    table database bucket queue topic
+    """.split()
+)
+_PREPOSITIONS = frozenset(["for", "from", "by", "of", "as", "at"])
+_CODE = re.compile(r".+[A-Z].*|.*[^\x00-\u2fff].*")
+"""SCREEN_ON, closeQs and IOException are constants of a program. So is a phrase in a script that has no spaces."""
+
+
+@lru_cache(maxsize=4096)
+def is_outcome(word: str) -> bool:
+    """Whether a word, or the last part of a name such as `order.failed`, tells what happened."""
+    last = re.split(r"[._-]", word.lower().rstrip("!?."))[-1]
+    return last in _OUTCOMES or (len(last) > 5 and last.endswith(("ed", "ing")))
+
+
+def is_named(before: str) -> bool:
+    """Whether the word before a position says that a name comes next."""
+    return before.lower() in _NAMING
+
+
+def evidence(words: Iterable[str], before: str, gap: str) -> float:
+    """1 is enough. `before` is the previous word, and `gap` is what lies between."""
+    if is_named(before):
+        weight = 3.0
+    elif before.lower() in _PREPOSITIONS or gap.endswith(("'", '"')):
+        weight = 2.0
+    elif gap.endswith("="):
+        weight = 0.5  # Most likely a state. Names that hold values of any spelling are masked already.
+    else:
+        weight = 1.0
+    return weight * sum(map(_worth, words))
+
+
+def _worth(word: str) -> float:
+    if word == MARK:
+        return 1 / 4
+    if is_outcome(word):
+        return 0.0
+    return 1 / 32 if _CODE.fullmatch(word) else 1 / 8

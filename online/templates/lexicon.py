@@ -1,0 +1,128 @@
+"""The kinds of bytes and the few English words that masking knows, as tables for its kernels."""
+
+from string import ascii_lowercase, ascii_uppercase, digits
+
+import numpy as np
+
+from offbeat.online.jit import Array, step
+
+# Kinds of bytes.
+LOWER, UPPER, DIGIT, NOT_HEX, DOT, SLASH, BACKSLASH, AT, JOINER, BLANK, OPENER, CLOSER, QUOTE, GLUE, WIDE = (
+    1 << bit for bit in range(15)
+)
+LETTER = LOWER | UPPER
+ATOM = LETTER | DIGIT | DOT | SLASH | BACKSLASH | AT | JOINER
+"""A run of these is masked or kept as a whole."""
+
+# Kinds of words.
+UNIT, MONTH, WEEKDAY, SUFFIX, ROOT, ENGLISH, IDENTITY, SECRET, MAYBE_SECRET, SPOKEN, HEADER, LINK, PROSE = (
+    1 << bit for bit in range(13)
+)
+
+_WORDS = {
+    # Part of the value that it follows.
+    UNIT: "b kb mb gb tb kib mib gib tib byte bytes ns us µs ms s sec secs second seconds msec millis millisecond "
+    "milliseconds minute minutes mins hour hours day days hz khz mhz ghz kbps mbps gbps am pm utc gmt cet cest eet "
+    "eest bst est edt cst cdt mst mdt pst pdt ist jst msk aest aedt",
+    MONTH: "jan feb mar apr may jun jul aug sep sept oct nov dec january february march april june july august "
+    "september october november december",
+    WEEKDAY: "mon tue wed thu fri sat sun monday tuesday wednesday thursday friday saturday sunday",
+    # The last part of a host's or a file's name.
+    SUFFIX: "com net org edu gov mil io dev local localdomain lan internal arpa corp biz txt log csv json xml yaml yml "
+    "conf cfg ini html htm php pdf png jpg jpeg gif zip gz tar jar exe dll so tmp dat doc docx xls xlsx py js sh",
+    ROOT: "www com org",
+    # Words that only look like hexadecimal.
+    ENGLISH: "aaaa added babe bead beef cafe ceded dead deaf decade deed deface defaced ebadf facade face faced fade "
+    "faded feed",
+    # Names whose value says who or where, and not what happened.
+    IDENTITY: "user username ruser logname uid host hostname rhost id uuid guid email",
+    SECRET: "password passwords passwd passphrase passcode secret token credential credentials apikey accesskey "
+    "secretkey privatekey sessionid jsessionid jwt",
+    # Also everyday words, so they name a secret only before `=`, in quotes, or at the end of a longer name.
+    MAYBE_SECRET: "key pass pwd pw auth pin otp psk sig signature",
+    # A secret may follow these after a mere space.
+    SPOKEN: "password passwd passphrase passcode bearer",
+    HEADER: "authorization cookie",
+    LINK: "is was to",
+    # What follows `password` or `token` in a sentence.
+    PROSE: "a accepted after an and are as at attempt attempts auth authentication be because but by cannot change "
+    "changed check correct could created deleted denied did disabled do does empty enabled entered error expiration "
+    "expired expires expiry failed failure field file for found from given granted has hash in incorrect invalid "
+    "issued length login may mismatch missing must needed never no not of ok on or policy prompt provided received "
+    "recovery refresh refreshed rejected removed request requested required reset revoked rotated saved sent set "
+    "should stored successfully supplied that the token too unchanged update updated used valid validation "
+    "verification verified weak when will with would wrong",
+}
+_SLOTS = 4096
+
+
+def _byte_kinds() -> Array:
+    kinds = np.zeros(256, np.int32)
+    members = {
+        LOWER: ascii_lowercase,
+        UPPER: ascii_uppercase,
+        DIGIT: digits,
+        DOT: ".",
+        SLASH: "/",
+        BACKSLASH: "\\",
+        AT: "@",
+        JOINER: "_-+~$%#*&?!^",
+        OPENER: "([{",
+        CLOSER: ")]}",
+        QUOTE: "\"'`",
+        GLUE: " ,;:|/-+.#>",  # Values with only these between them are one list.
+    }
+    for kind, characters in members.items():
+        kinds[list(characters.encode())] |= kind
+    kinds[[*range(33), 127]] |= BLANK
+    # Accented letters belong to their word. Scripts that write no spaces must not be masked along with a number.
+    kinds[0x80:0xE2] = LOWER
+    kinds[0xE2:0xF8] = WIDE
+    kinds[[byte for byte in range(256) if chr(byte) not in "0123456789abcdefABCDEF"]] |= NOT_HEX
+    return kinds
+
+
+def _word_kinds() -> Array:
+    """An open hash table whose rows are a word's hash and its kinds."""
+    table = np.zeros((_SLOTS, 2), np.int64)
+    for kind, words in _WORDS.items():
+        for word in words.split():
+            spelling = word.encode()
+            code = _code.py_func(spelling, 0, len(spelling))  # type: ignore[attr-defined]
+            slot = code % _SLOTS
+            while table[slot, 0] not in (0, code):
+                slot = (slot + 1) % _SLOTS
+            table[slot] = code, table[slot, 1] | kind
+    return table
+
+
+@step
+def _code(data: Array, start: int, end: int) -> int:
+    code = 0
+    for at in range(start, end):
+        code = (code * 131 + (data[at] | 32)) & 0xFFFFFFFFFFFFF
+    return code
+
+
+KINDS = _byte_kinds()
+_TABLE = _word_kinds()
+
+
+@step
+def word_kinds(data: Array, start: int, end: int) -> int:
+    """What `data[start:end]` is known as, in any letter case."""
+    if end - start > 14:
+        return 0
+    code = _code(data, start, end)
+    slot = code & (_SLOTS - 1)
+    while _TABLE[slot, 0] and _TABLE[slot, 0] != code:
+        slot = (slot + 1) & (_SLOTS - 1)
+    return int(_TABLE[slot, 1])
+
+
+@step
+def run_end(data: Array, at: int, kinds: int) -> int:
+    """Where the run of bytes of these kinds ends. No run passes the end of a line."""
+    while KINDS[data[at]] & kinds and data[at] != 10:
+        at += 1
+    return at
