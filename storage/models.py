@@ -18,14 +18,22 @@ VERSION = 1
 KINDS = {
     "pdfa": "offbeat.online.automata.pdfa:Pdfa",
     "suffix-automaton": "offbeat.online.automata.pdfa:SuffixAutomaton",
+    "timed-pdfa": "offbeat.online.automata.timed:TimedPdfa",
+    "dfa": "offbeat.online.automata.machines:Dfa",
+    "nfa": "offbeat.online.automata.machines:Nfa",
+    "mealy": "offbeat.online.automata.machines:Mealy",
+    "moore": "offbeat.online.automata.machines:Moore",
 }
 
 
-def dumps(model: Any) -> bytes:
+def kind_of(model: object) -> str:
     home = f"{type(model).__module__}:{type(model).__name__}"
-    kind = next(kind for kind, path in KINDS.items() if path == home)
+    return next(kind for kind, path in KINDS.items() if path == home)
+
+
+def dumps(model: Any) -> bytes:
     stored = {field.name: getattr(model, field.name) for field in fields(model)}
-    return pack({"format": FORMAT, "version": VERSION, "kind": kind, **stored})
+    return pack({"format": FORMAT, "version": VERSION, "kind": kind_of(model), **stored})
 
 
 def loads(packed: bytes) -> Any:

@@ -6,55 +6,115 @@ A state lists only the edges that it has seen. The rest of its probability, its 
     P(s | q) = weight(q, s) + escape(q) * P(s | fallback(q))
 
 A state with no fallback gives half of its escape to the end and half to the symbols that it has no edge for, which
-count as one "unseen" symbol and leave it where it is. With no escape anywhere this is the textbook PDFA.
+count as one "unseen" symbol and lead to that state. With no escape anywhere this is the textbook PDFA.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from offbeat.online.automata.fields import NO_STATE as NO_STATE
-from offbeat.online.automata.fields import Ints, Reals, require, require_range, require_rows, sources
+from offbeat.online.automata.fields import Ints, Reals, require, require_range, require_rows
+from offbeat.online.automata.graph import Automaton, Columns, find_edge, rows, search
+from offbeat.online.automata.minimal import quotient, refine
+from offbeat.online.automata.strings import Strings, offsets
 from offbeat.online.jit import Array, hot, lean
 from offbeat.online.symbols import END, MARKS, UNSEEN
 
 
 @dataclass(frozen=True, eq=False)
-class Pdfa:
-    """State 0 is the start. State q owns the edges `first[q]:first[q + 1]`, sorted by symbol. END is an edge too."""
+class Pdfa(Automaton):
+    """END is an edge too. Where an edge's target is NO_STATE, the symbol moves as it would from the fallback."""
 
-    alphabet: Sequence[str]
-    first: Ints
-    symbol: Ints
-    target: Ints
     weight: Reals
     escape: Reals
     fallback: Ints
 
-    @property
-    def states(self) -> int:
-        return len(self.escape)
+    @staticmethod
+    def of(states: Sequence[Mapping[str, tuple[float, int]]]) -> "Pdfa":
+        """A textbook PDFA from each state's `{symbol: (probability, target)}`. What is left over ends the string.
+
+        >>> Pdfa.of([{"a": (0.5, 0)}]).bits("aa")
+        3.0
+        """
+        alphabet = sorted({name for moves in states for name in moves})
+        edges = [(q, alphabet.index(name), *move) for q, moves in enumerate(states) for name, move in moves.items()]
+        rest = [1 - sum(chance for chance, _ in moves.values()) for moves in states]
+        edges += [(q, END, chance, NO_STATE) for q, chance in enumerate(rest) if chance > 1e-12]
+        table = np.array(edges)
+        source, symbol, _, target = table.T.astype(np.int32)
+        first, order = rows(len(states), source, symbol)
+        none = np.full(len(states), NO_STATE, np.int32)
+        model = Pdfa(alphabet, first, symbol[order], target[order], table[order, 2], np.zeros(len(states)), none)
+        model.check()
+        return model
 
     @property
     def arrays(self) -> tuple[Array, ...]:
         """The automaton as `follow` takes it."""
         return self.first, self.symbol, self.target, self.weight, self.escape, self.fallback
 
-    @cached_property
-    def _ids(self) -> dict[str, int]:
-        return {name: symbol for symbol, name in enumerate(self.alphabet)}
-
-    def bits(self, string: Iterable[str]) -> float:
+    def bits(self, string: Iterable[object]) -> float:
         """-log2 of the string's probability, its end included."""
-        return float(-np.log2(self._walk(0, [*self._encode(string), END])[0]).sum())
+        return float(self.score(Strings.of([string]))["bits"][0])
 
-    def predict(self, prefix: Iterable[str] = ()) -> dict[str, float]:
+    def probability(self, string: Iterable[object]) -> float:
+        return float(2.0 ** -self.bits(string))
+
+    def score(self, strings: Strings) -> Columns:
+        events = strings.with_ends()
+        with np.errstate(divide="ignore"):
+            return {"bits": events.sums(-np.log2(self.trace(events)[0])).tolist()}
+
+    def trace(self, events: Strings) -> tuple[Array, Array, Array]:
+        """Each symbol's probability, the state that read it, and the state that it led to."""
+        return self._trace(self.translate(events), events.first, np.zeros(len(events), np.int32))
+
+    def predict(self, prefix: Iterable[object] = ()) -> dict[str, float]:
         """The probability of each next symbol, with `<end>` and `<unseen>`."""
-        state = self._walk(0, self._encode(prefix))[1]
-        names = {**dict(enumerate(self.alphabet)), END: MARKS[END], UNSEEN: MARKS[UNSEEN]}
-        return {name: float(self._walk(state, [symbol])[0][0]) for symbol, name in names.items()}
+        path = self.trace(Strings.of([prefix]))[2]
+        symbols = self.outcomes()
+        chances = self.moves(path[-1:] if len(path) else np.zeros(1, np.int32), symbols)[0][0]
+        return dict(zip(map(self.name, symbols.tolist()), chances.tolist(), strict=True))
+
+    def outcomes(self) -> Array:
+        """All that can come next: the symbols that have an edge somewhere, END and UNSEEN."""
+        return np.append(np.unique(self.symbol[self.symbol >= 0]), [END, UNSEEN]).astype(np.int32)
+
+    def moves(self, states: Array, symbols: Array) -> tuple[Array, Array]:
+        """Tables of the probability and the target, with a row for each state and a column for each symbol."""
+        starts = np.repeat(states, len(symbols)).astype(np.int32)
+        chances, _, after = self._trace(np.tile(symbols, len(states)), np.arange(len(starts) + 1), starts)
+        return chances.reshape(len(states), -1), after.reshape(len(states), -1)
+
+    def name(self, symbol: int) -> str:
+        return self.alphabet[symbol] if symbol >= 0 else MARKS[symbol]
+
+    def sample(self, count: int, *, seed: int = 0, limit: int = 1000) -> Strings:
+        """A string that reaches `limit` symbols is left open."""
+        lengths, cumulative = np.empty(count, np.int64), np.append(0, np.cumsum(self.weight))
+        # The first run only measures, and the second draws the same strings again.
+        _draw(self.arrays, cumulative, seed, limit, lengths, np.empty(0, np.int32))
+        symbols = np.empty(lengths.sum(), np.int32)
+        _draw(self.arrays, cumulative, seed, limit, lengths, symbols)
+        symbols[symbols == UNSEEN] = len(self.alphabet)
+        return Strings([*self.alphabet, MARKS[UNSEEN]], symbols, offsets(lengths), lengths < limit)
+
+    def minimise(self) -> "Pdfa":
+        """The same probabilities, with equal states joined and unreachable ones dropped."""
+        classes, _ = refine(self, self.escape.round(12).tolist(), self.weight.round(12).tolist(), self.fallback)
+        every = np.append(self.source, np.arange(self.states)), np.append(self.target, self.fallback)
+        small = quotient(self, classes, search(self.states, *every)[0])
+        fallback = small.number[self.fallback[small.states]]
+        return Pdfa(self.alphabet, *small[:3], self.weight[small.edges], self.escape[small.states], fallback)
+
+    def notes(self) -> tuple[Columns, Columns]:
+        chances = self._trace(self.symbol, np.arange(len(self.symbol) + 1), self.source)[0]
+        ends = self.moves(np.arange(self.states), np.array([END], np.int32))[0][:, 0]
+        fallback = [None if state == NO_STATE else state for state in self.fallback.tolist()]
+        states = {"end": ends.tolist(), "escape": self.escape.tolist(), "fallback": fallback}
+        return states, {"probability": chances.tolist()}
 
     def check(self) -> None:
         states = require_rows(self.first, self.symbol, END, len(self.alphabet) - 1)
@@ -62,19 +122,17 @@ class Pdfa:
         require_range("weight", self.weight, len(self.symbol), 0, 1 + 1e-6)
         require_range("escape", self.escape, states, 0, 1 + 1e-6)
         require_range("fallback", self.fallback, states, NO_STATE, states - 1)
-        total = self.escape + np.bincount(sources(self.first), self.weight, states)
+        total = self.escape + np.bincount(self.source, self.weight, states)
         require(np.allclose(total, 1), "a state's probabilities do not add up to 1")
         above = np.append(self.fallback, NO_STATE)
         for _ in range(6):
             above = above[above]
         require((above == NO_STATE).all(), "its fallbacks form a cycle, or a chain of over 64 states")
 
-    def _encode(self, string: Iterable[str]) -> list[int]:
-        return [self._ids.get(name, UNSEEN) for name in string]
-
-    def _walk(self, state: int, symbols: list[int]) -> tuple[Array, int]:
-        chances = np.empty(len(symbols))
-        return chances, _walk(self.arrays, state, np.array(symbols, np.int32), chances)
+    def _trace(self, symbols: Array, first: Array, starts: Array) -> tuple[Array, Array, Array]:
+        traced = np.empty(len(symbols)), np.empty(len(symbols), np.int32), np.empty(len(symbols), np.int32)
+        _trace(self.arrays, symbols, first, starts, *traced)
+        return traced
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,6 +141,9 @@ class SuffixAutomaton(Pdfa):
 
     contexts: Sequence[Sequence[int]]
     """Each state's symbols, oldest first. The first may be START."""
+
+    def state_names(self) -> Sequence[Sequence[str]]:
+        return [tuple(map(self.name, context)) for context in self.contexts]
 
     def check(self) -> None:
         super().check()
@@ -97,28 +158,64 @@ def follow(automaton: tuple[Array, ...], state: int, wanted: int) -> tuple[float
     first, symbol, target, weight, escape, fallback = automaton
     chance, share, after = 0.0, 1.0, NO_STATE
     while True:
-        low, high = first[state], first[state + 1]
-        while low < high:
-            middle = (low + high) >> 1
-            if symbol[middle] < wanted:
-                low = middle + 1
-            else:
-                high = middle
-        found = low < first[state + 1] and symbol[low] == wanted
-        if found:
-            chance += share * weight[low]
+        edge = find_edge(first, symbol, state, wanted)
+        if edge >= 0:
+            chance += share * weight[edge]
             if after == NO_STATE:
-                after = target[low]
+                after = target[edge]
         share *= escape[state]
         if fallback[state] == NO_STATE:
-            if wanted == END or not found:
+            if wanted == END or edge < 0:
                 chance += share / 2
             return chance, state if after == NO_STATE else after
         state = fallback[state]
 
 
 @lean
-def _walk(automaton: tuple[Array, ...], state: int, symbols: Array, chances: Array) -> int:
-    for i in range(len(symbols)):
-        chances[i], state = follow(automaton, state, symbols[i])
-    return state
+def _trace(
+    automaton: tuple[Array, ...],
+    symbols: Array,
+    first: Array,
+    starts: Array,
+    chances: Array,
+    before: Array,
+    after: Array,
+) -> None:
+    for string in range(len(starts)):
+        state = int(starts[string])
+        for i in range(first[string], first[string + 1]):
+            before[i] = state
+            chances[i], state = follow(automaton, state, symbols[i])
+            after[i] = state
+
+
+@hot
+def _pick(automaton: tuple[Array, ...], cumulative: Array, state: int) -> int:
+    first, symbol, _, _, _, fallback = automaton
+    while state != NO_STATE:
+        low, high = first[state], first[state + 1]
+        point = cumulative[low] + np.random.random()
+        if point < cumulative[high]:
+            while high - low > 1:
+                middle = (low + high) >> 1
+                low, high = (middle, high) if cumulative[middle] <= point else (low, middle)
+            return int(symbol[low])
+        state = fallback[state]
+    return END if np.random.random() < 0.5 else UNSEEN
+
+
+@lean
+def _draw(automaton: tuple[Array, ...], cumulative: Array, seed: int, limit: int, lengths: Array, out: Array) -> None:
+    np.random.seed(seed)
+    at = 0
+    for string in range(len(lengths)):
+        state, start = 0, at
+        while at - start < limit:
+            symbol = _pick(automaton, cumulative, state)
+            if symbol == END:
+                break
+            state = follow(automaton, state, symbol)[1]
+            if len(out):
+                out[at] = symbol
+            at += 1
+        lengths[string] = at - start

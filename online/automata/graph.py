@@ -1,0 +1,120 @@
+"""What every kind of automaton is built on: states, and edges that read symbols."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from offbeat.online.automata.fields import NO_STATE, Ints, sources
+from offbeat.online.automata.strings import Strings, offsets
+from offbeat.online.jit import Array, hot, lean
+from offbeat.online.symbols import UNSEEN
+
+Columns: TypeAlias = dict[str, list[Any]]
+"""Named lists of plain values, all of one length."""
+
+
+@dataclass(frozen=True, eq=False)
+class Automaton(ABC):
+    """State 0 is the start. State q owns the edges `first[q]:first[q + 1]`, sorted by symbol.
+
+    A new kind fills in the abstract methods and takes a line in `offbeat.storage.models.KINDS`. It can then be saved,
+    scored, sampled, shown and compared.
+    """
+
+    alphabet: Sequence[str]
+    first: Ints
+    symbol: Ints
+    target: Ints
+
+    @property
+    def states(self) -> int:
+        return len(self.first) - 1
+
+    @cached_property
+    def source(self) -> Array:
+        return sources(self.first)
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {name: symbol for symbol, name in enumerate(self.alphabet)}
+
+    def encode(self, names: Iterable[object]) -> Array:
+        return np.array([self.ids.get(str(name), UNSEEN) for name in names], np.int32)
+
+    def translate(self, strings: Strings) -> Array:
+        """The strings' symbols in this automaton's numbering. END stays END."""
+        table: Array = np.append(self.encode(strings.alphabet), np.int32(-1))
+        return table.take(strings.symbols)
+
+    @abstractmethod
+    def check(self) -> None:
+        """Raises InputError unless every size and index is in order."""
+
+    @abstractmethod
+    def score(self, strings: Strings) -> Columns:
+        """What the model says of each string: `bits`, `accept` or `outputs`."""
+
+    @abstractmethod
+    def sample(self, count: int, *, seed: int = 0, limit: int = 1000) -> Strings:
+        """Random strings, of about `limit` symbols at most."""
+
+    @abstractmethod
+    def notes(self) -> tuple[Columns, Columns]:
+        """What there is to say about each state and about each edge."""
+
+    def state_names(self) -> Sequence[Sequence[str]] | None:
+        """What each state stands for, if that is the same in every model of this kind."""
+        return None
+
+
+@hot
+def find_edge(first: Array, symbol: Array, state: int, wanted: int) -> int:
+    """The state's first edge for a symbol, or -1."""
+    low, high = first[state], first[state + 1]
+    while low < high:
+        middle = (low + high) >> 1
+        if symbol[middle] < wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return low if low < first[state + 1] and symbol[low] == wanted else -1  # type: ignore[no-any-return]
+
+
+def rows(states: int, source: Array, symbol: Array) -> tuple[Array, Array]:
+    """The `first` of edges that come in any order, and the order that sorts them."""
+    order = np.argsort(source.astype(np.int64) << 32 | (symbol.astype(np.int64) - UNSEEN), kind="stable")
+    return offsets(np.bincount(source, minlength=states)).astype(np.int32), order
+
+
+def search(states: int, source: Array, target: Array, starts: Array | Sequence[int] = (0,)) -> tuple[Array, Array]:
+    """The states that can be reached, breadth first and in the edges' order, and each state's distance or -1."""
+    real = target != NO_STATE
+    first, order = rows(states, source[real], np.zeros(np.count_nonzero(real), np.int32))
+    queue, distance = np.empty(states, np.int32), np.full(states, -1, np.int32)
+    queue[: len(starts)], distance[np.asarray(starts, np.int64)] = starts, 0
+    return queue[: _search(first, target[real][order].astype(np.int32), queue, len(starts), distance)], distance
+
+
+def numbering(states: int, kept: Array) -> Array:
+    """Maps the states in `kept` to their places in it, and the others and NO_STATE to NO_STATE."""
+    number = np.full(states + 1, NO_STATE, np.int32)
+    number[kept] = np.arange(len(kept))
+    return number
+
+
+@lean
+def _search(first: Array, target: Array, queue: Array, size: int, distance: Array) -> int:
+    done = 0
+    while done < size:
+        state = queue[done]
+        done += 1
+        for edge in range(first[state], first[state + 1]):
+            if distance[target[edge]] < 0:
+                distance[target[edge]] = distance[state] + 1
+                queue[size] = target[edge]
+                size += 1
+    return size

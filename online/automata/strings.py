@@ -1,0 +1,151 @@
+"""A sample of strings in flat arrays: what learners take, models score, and sampling gives."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, pairwise
+from typing import Self, TypeVar
+
+import numpy as np
+
+from offbeat.online.batch import Column
+from offbeat.online.errors import InputError
+from offbeat.online.jit import Array
+from offbeat.online.symbols import END
+
+T = TypeVar("T")
+
+UNKNOWN = -1
+"""The label of a string that has none."""
+
+
+@dataclass(frozen=True, eq=False)
+class Strings:
+    """String i is `symbols[first[i]:first[i + 1]]`.
+
+    >>> list(Strings.of([["open", "close"], []]))
+    [['open', 'close'], []]
+    """
+
+    alphabet: Sequence[str]
+    symbols: Array
+    """int32 indices into the alphabet."""
+    first: Array
+    """int64, one more than there are strings."""
+    ended: Array
+    """bool for each string. An open string was cut off, and says nothing about where strings stop."""
+    labels: Array | None = None
+    """int8 for each string: 1 accepted, 0 rejected, or UNKNOWN."""
+    outputs: Column | None = None
+    """What a transducer wrote at each symbol. A negative code means that it is not known."""
+    durations: Array | None = None
+    """The seconds before each symbol, or NaN."""
+    keys: Column | None = None
+    """Each string's name."""
+
+    @classmethod
+    def of(
+        cls,
+        strings: Iterable[Iterable[object]],
+        *,
+        labels: Iterable[bool | None] | None = None,
+        outputs: Iterable[Iterable[object]] | None = None,
+        durations: Iterable[Iterable[float]] | None = None,
+        ended: bool | Iterable[bool] = True,
+    ) -> Self:
+        """From plain sequences. A symbol or an output is known by its `str`, and text is a string of characters."""
+        rows = [row if isinstance(row, list | tuple | str) else list(row) for row in strings]
+        lengths = list(map(len, rows))
+        alphabet, symbols = _encode(list(chain.from_iterable(rows)))
+        sample = cls(
+            alphabet,
+            symbols,
+            offsets(np.array(lengths, np.int64)),
+            np.full(len(rows), ended) if isinstance(ended, bool) else np.fromiter(ended, np.bool_),
+            None if labels is None else np.array([UNKNOWN if y is None else y for y in labels], np.int8),
+            None if outputs is None else Column(*_encode(_flatten("outputs", outputs, lengths))),
+            None if durations is None else np.array(_flatten("durations", durations, lengths), np.float64),
+        )
+        if len(sample.ended) != len(rows) or (sample.labels is not None and len(sample.labels) != len(rows)):
+            raise InputError("labels and ended must have one value for each string")
+        if sample.labels is not None and (np.abs(sample.labels) > 1).any():
+            raise InputError("a label must be True, False or None")
+        return sample
+
+    def __len__(self) -> int:
+        return len(self.ended)
+
+    def __iter__(self) -> Iterator[list[str]]:
+        return iter(self.split([self.alphabet[symbol] for symbol in self.symbols.tolist()]))
+
+    @property
+    def lengths(self) -> Array:
+        return np.diff(self.first)
+
+    def split(self, values: list[T]) -> list[list[T]]:
+        """Cuts a value for each symbol into a list for each string."""
+        return [values[start:stop] for start, stop in pairwise(self.first.tolist())]
+
+    def take(self, chosen: Array) -> "Strings":
+        """The strings at these indices, in that order."""
+        first = offsets(self.lengths[chosen])
+        events = np.arange(first[-1]) + np.repeat(self.first[chosen] - first[:-1], np.diff(first))
+        return Strings(
+            self.alphabet,
+            self.symbols[events],
+            first,
+            self.ended[chosen],
+            None if self.labels is None else self.labels[chosen],
+            None if self.outputs is None else self.outputs[events],
+            None if self.durations is None else self.durations[events],
+            None if self.keys is None else self.keys[chosen],
+        )
+
+    def cut(self, length: int) -> "Strings":
+        """The same symbols in unlabelled pieces of at most `length`. Only a string's last piece can be ended."""
+        pieces = np.maximum(1, -(-self.lengths // length))
+        bounds = offsets(pieces)
+        starts = np.repeat(self.first[:-1] - bounds[:-1] * length, pieces) + np.arange(bounds[-1]) * length
+        ended = np.zeros(bounds[-1], np.bool_)
+        ended[bounds[1:] - 1] = self.ended
+        return replace(self, first=np.append(starts, self.first[-1]), ended=ended, labels=None, keys=None)
+
+    def with_ends(self) -> "Strings":
+        """The strings with END as the last symbol of each ended one, which is how probabilities see them."""
+        stops = self.first[1:][self.ended]
+        return Strings(
+            self.alphabet,
+            np.insert(self.symbols, stops, END).astype(np.int32, copy=False),
+            self.first + offsets(self.ended),
+            self.ended,
+            durations=None if self.durations is None else np.insert(self.durations, stops, np.nan),
+        )
+
+    def sums(self, values: Array) -> Array:
+        """Adds up a number for each symbol into one for each string."""
+        return np.bincount(np.repeat(np.arange(len(self)), self.lengths), values, len(self)).astype(np.float64)
+
+
+def offsets(lengths: Array) -> Array:
+    """Where each of these runs starts, and where the last one stops."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def spell(string: Iterable[str]) -> str:
+    """A string as a message names it."""
+    text = " ".join(string)
+    return repr(text if len(text) <= 200 else text[:200] + "...") if text else "the empty string"
+
+
+def _encode(values: Sequence[object]) -> tuple[list[str], Array]:
+    distinct = dict.fromkeys(values)
+    names = sorted(set(map(str, distinct)))
+    ids = {name: code for code, name in enumerate(names)}
+    codes = {value: ids[str(value)] for value in distinct}
+    return names, np.fromiter(map(codes.__getitem__, values), np.int32, len(values))
+
+
+def _flatten(name: str, rows: Iterable[Iterable[object]], lengths: list[int]) -> list[object]:
+    lists = [list(row) for row in rows]
+    if list(map(len, lists)) != lengths:
+        raise InputError(f"{name} must have one value for each symbol")
+    return list(chain.from_iterable(lists))

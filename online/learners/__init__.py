@@ -1,0 +1,85 @@
+"""Every learner, by name. Listing them loads neither NumPy nor Numba.
+
+A learner is a function from Strings to an automaton. Its keyword-only parameters are its options: their annotations
+give their ranges, and each has a default. One named `should_stop` is not an option but the time limit. A new learner
+takes a line in LEARNERS, which gives it to the library, the command line, streams and the contract tests.
+"""
+
+from collections.abc import Callable, Mapping
+from inspect import signature
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import msgspec
+
+from offbeat.online.errors import InputError, SettingError
+
+if TYPE_CHECKING:
+    from offbeat.online.automata.strings import Strings
+
+
+class Learner(NamedTuple):
+    home: str
+    """`module:function`, below this package."""
+    takes: Literal["strings", "timed strings", "labelled strings"]
+    gives: Literal["bits", "accept"]
+    """The field that its model scores a string with."""
+
+
+LEARNERS = {
+    "pdfa": Learner("stochastic.pdfa:pdfa", "strings", "bits"),
+    "alergia": Learner("stochastic.alergia:alergia", "strings", "bits"),
+    "apfa": Learner("stochastic.linf:apfa", "strings", "bits"),
+    "clark-thollard": Learner("stochastic.linf:clark_thollard", "strings", "bits"),
+    "streaming-pdfa": Learner("stochastic.streaming:streaming_pdfa", "strings", "bits"),
+    "timed-pdfa": Learner("stochastic.timed:timed_pdfa", "timed strings", "bits"),
+    "crutchfield": Learner("stochastic.crutchfield:crutchfield", "strings", "bits"),
+    "pst": Learner("stochastic.pst:pst", "strings", "bits"),
+    "edsm": Learner("labelled.edsm:edsm", "labelled strings", "accept"),
+    "greedy-russian": Learner("labelled.russian:greedy_russian", "labelled strings", "accept"),
+    "trakhtenbrot-barzdin": Learner("labelled.russian:trakhtenbrot_barzdin", "labelled strings", "accept"),
+    "porat-feldman": Learner("labelled.porat_feldman:porat_feldman", "labelled strings", "accept"),
+}
+
+
+def learn(
+    strings: "Strings | Any", algorithm: str = "pdfa", *, should_stop: Callable[[], bool] | None = None, **options: Any
+) -> Any:
+    """An automaton for `Strings`, or for anything that `Strings.of` takes.
+
+    >>> learn([["open", "read", "close"]] * 50).predict(["open"])["read"] > 0.99
+    True
+    """
+    return prepare(algorithm, options, should_stop)(strings)
+
+
+def prepare(
+    algorithm: str, options: Mapping[str, Any], should_stop: Callable[[], bool] | None = None
+) -> Callable[[Any], Any]:
+    """Checks a learner's name and options before any data is read. Options may be given as text."""
+    from offbeat.online.automata.strings import Strings
+
+    function = resolve_name(f"{__name__}.{find(algorithm).home}")
+    parameters = {name: p for name, p in signature(function).parameters.items() if p.kind is p.KEYWORD_ONLY}
+    settings = {"should_stop": should_stop} if parameters.pop("should_stop", None) and should_stop else {}
+    for name, value in options.items():
+        if name not in parameters:
+            raise SettingError(f"{algorithm} has no option {name!r}; it has {', '.join(parameters) or 'none'}")
+        try:
+            settings[name] = msgspec.convert(value, parameters[name].annotation, strict=False)
+        except msgspec.ValidationError as error:
+            raise SettingError(f"{name}: {error}") from error
+
+    def run(strings: Any) -> Any:
+        sample = strings if isinstance(strings, Strings) else Strings.of(strings)
+        if not len(sample):
+            raise InputError("there are no strings to learn from")
+        return function(sample, **settings)
+
+    return run
+
+
+def find(algorithm: str) -> Learner:
+    if algorithm not in LEARNERS:
+        raise SettingError(f"there is no algorithm {algorithm!r}; choose from {', '.join(LEARNERS)}")
+    return LEARNERS[algorithm]

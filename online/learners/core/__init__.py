@@ -1,0 +1,1 @@
+"""The prefix tree, the one merge loop, and the step from counts to probabilities."""

@@ -1,0 +1,122 @@
+"""A graph with counts on its edges, and the step from there to a PDFA that never says "impossible".
+
+Every state falls back on one extra state, which knows how common each symbol is, and sends it to the state that it
+most often leads to. So a string that leaves the known paths pays once, and then finds its way back.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+
+from offbeat.online.automata.fields import NO_STATE
+from offbeat.online.automata.graph import numbering, rows, search
+from offbeat.online.automata.pdfa import Pdfa
+from offbeat.online.automata.strings import Strings
+from offbeat.online.jit import Array
+from offbeat.online.learners.core.merge import Merging
+from offbeat.online.learners.core.tree import COUNT, SYMBOL
+from offbeat.online.symbols import END
+
+_DISCOUNTS = 0.0, 0.3, 0.6, 0.8, 0.9
+_STRENGTHS = 0.25, 1.0, 4.0, 16.0, 64.0, 512.0
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """Edges in any order. State 0 is the start, and a target may be NO_STATE where it is not known."""
+
+    states: int
+    source: Array
+    symbol: Array
+    target: Array
+    count: Array
+
+    @classmethod
+    def merged(cls, work: Merging) -> "Counts":
+        edges, source, target = work.edges()
+        return cls(len(work.states), source, work.nodes[edges, SYMBOL], target, work.nodes[edges, COUNT])
+
+    @classmethod
+    def traced(cls, model: Pdfa, events: Strings) -> "Counts":
+        """What the events do in a model. Each step that they take becomes an edge, and other edges go."""
+        _, before, after = model.trace(events)
+        width = len(events.alphabet) + 1
+        keys, edge, count = tally(before.astype(np.int64) * width + (events.symbols - END))
+        target = np.empty(len(keys), np.int32)
+        target[edge] = np.where(events.symbols == END, NO_STATE, after)
+        return cls(model.states, keys // width, keys % width + END, target, count).trimmed()[0]
+
+    @cached_property
+    def totals(self) -> Array:
+        return np.bincount(self.source, self.count, self.states)
+
+    def trimmed(self) -> tuple["Counts", Array]:
+        """Without unused edges and unreachable states, numbered breadth first. Also gives the states' old numbers."""
+        used = self.count > 0
+        kept = search(self.states, self.source[used], self.target[used])[0]
+        number = numbering(self.states, kept)
+        used &= number[self.source] != NO_STATE
+        source, target = number[self.source[used]], number[self.target[used]]
+        return Counts(len(kept), source, self.symbol[used], target, self.count[used]), kept
+
+    def homes(self, symbols: int) -> Array:
+        """For each symbol, the state that it most often leads to, or else the extra state. The last is for END."""
+        known = self.target != NO_STATE
+        keys, pair, _ = tally(self.symbol[known].astype(np.int64) * self.states + self.target[known])
+        keys = keys[np.argsort(np.bincount(pair, self.count[known]), kind="stable")[::-1]]
+        keys = keys[np.unique(keys // self.states, return_index=True)[1]]
+        homes = np.full(symbols + 1, self.states, np.int32)
+        homes[keys // self.states] = keys % self.states
+        homes[END] = NO_STATE
+        return homes
+
+    def smoothed(self, alphabet: Sequence[str], common: Array) -> Pdfa:
+        """By Pitman-Yor discounting, as strong as best predicts each event from all the others."""
+        discount, strength = self._smoothing(common)
+        return self.weighted(alphabet, (self.count - discount) / (self.totals[self.source] + strength), common)
+
+    def weighted(self, alphabet: Sequence[str], weight: Array, common: Array) -> Pdfa:
+        """The PDFA with these weights. What a state has left follows `common`, as `frequencies` gives it."""
+        homes, seen = self.homes(len(alphabet)), np.flatnonzero(common)
+        extra = np.where(seen == len(alphabet), END, seen)
+        source = np.append(self.source, np.full(len(seen), self.states))
+        symbol = np.append(self.symbol, extra).astype(np.int32)
+        target = np.append(np.where(self.target == NO_STATE, homes[self.symbol], self.target), homes[seen])
+        target[symbol == END] = NO_STATE
+        weight = np.append(weight, common[seen])
+        escape = 1 - np.bincount(source, weight, self.states + 1).astype(np.float64)
+        fallback = np.append(np.full(self.states, self.states), NO_STATE).astype(np.int32)
+        first, order = rows(self.states + 1, source, symbol)
+        return Pdfa(alphabet, first, symbol[order], target[order].astype(np.int32), weight[order], escape, fallback)
+
+    def _smoothing(self, common: Array) -> tuple[float, float]:
+        others = self.totals[self.source] - 1
+        kinds = np.bincount(self.source, minlength=self.states)[self.source] - (self.count == 1)
+        base = common[self.symbol]
+
+        def left_out(setting: tuple[float, float]) -> float:
+            discount, strength = setting
+            own = np.maximum(self.count - 1 - discount, 0)
+            return float(
+                (self.count * np.log((own + (strength + discount * kinds) * base) / (others + strength))).sum()
+            )
+
+        return max(product(_DISCOUNTS, _STRENGTHS), key=left_out)
+
+
+def frequencies(events: Strings) -> Array:
+    """Each symbol's share of the events, with END last. A little is left for what was never seen."""
+    seen = np.roll(np.bincount(events.symbols - END, minlength=len(events.alphabet) + 1), END)
+    return seen / (seen.sum() + 1 + np.count_nonzero(seen == 1))  # type: ignore[no-any-return]
+
+
+def tally(keys: Array) -> tuple[Array, Array, Array]:
+    """The distinct keys in order, each key's index among them, and their counts. Small keys need no sort."""
+    if not len(keys) or keys.max() > 4 * len(keys):
+        return np.unique(keys, return_inverse=True, return_counts=True)
+    count = np.bincount(keys)
+    distinct = np.flatnonzero(count)
+    return distinct, (np.cumsum(count > 0) - 1)[keys], count[distinct]

@@ -1,0 +1,209 @@
+"""The one merge-and-fold loop. Learners differ in the order of their merges and in their test, not in the loop.
+
+Red nodes are the states found so far. Blue nodes are their other children, and each is the root of a tree. A step
+takes a blue node and either makes it red or merges it into a red one: its edge is turned to the red node, and its
+tree is folded into whatever lies there. A trial merge is the same fold with a log, and is undone at once.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offbeat.online.automata.fields import NO_STATE, sources
+from offbeat.online.jit import Array, _compile, hot, lean, step
+from offbeat.online.learners.core.tree import (
+    CHILD,
+    COUNT,
+    LABEL,
+    LEFT,
+    OUTPUT,
+    PLACE,
+    RIGHT,
+    STATE,
+    SYMBOL,
+    TARGET,
+    TOTAL,
+    list_edges,
+    locate,
+)
+from offbeat.online.symbols import END
+
+PROMOTE = -1
+STOP = -2
+CONFLICT = -1
+
+
+class Merging(NamedTuple):
+    nodes: Array
+    order: int
+    """The column whose highest value puts a blue node first: COUNT or RANK."""
+    blues: Array
+    """A heap from index 1. Index 0 holds its size."""
+    reds: Array
+    """From index 1, oldest first. Index 0 holds their number."""
+    ours: Array
+    theirs: Array
+    """Scratch space for a walk over pairs: nodes on the red side, and on the blue side."""
+    log: Array
+    """Rows of (row, column, old value)."""
+    sums: Array
+    """A row of real numbers for each edge, which a fold adds up like COUNT. It may have no columns."""
+
+    @classmethod
+    def of(cls, nodes: Array, order: int, sums: Array | None = None) -> "Merging":
+        blues, reds, ours, theirs = (np.zeros(len(nodes) + 2, np.int32) for _ in range(4))
+        log = np.empty((3 * len(nodes) + 1, 3), np.int32)
+        return cls(nodes, order, blues, reds, ours, theirs, log, np.zeros((len(nodes), 0)) if sums is None else sums)
+
+    @property
+    def states(self) -> Array:
+        return self.reds[1 : self.reds[0] + 1]
+
+    def edges(self) -> tuple[Array, Array, Array]:
+        """The states' edges: each one's row, source and target. The target of an edge not yet settled is NO_STATE."""
+        first = np.zeros(len(self.states) + 1, np.int32)
+        _list_all(self.nodes, self.states, first, self.theirs)
+        edges = self.theirs[: first[-1]].copy()
+        return edges, sources(first), self.nodes[self.nodes[edges, TARGET], STATE] + NO_STATE
+
+
+@hot
+def _before(work: Merging, one: int, other: int) -> bool:
+    lead = work.nodes[one, work.order] - work.nodes[other, work.order]
+    return bool(lead > 0 or (lead == 0 and one < other))
+
+
+@step
+def _settle(work: Merging, node: int, at: int) -> None:
+    """Moves a blue node from a place in the heap to where it belongs."""
+    heap = work.blues
+    while True:
+        below = 2 * at + (2 * at < heap[0] and _before(work, heap[2 * at + 1], heap[2 * at]))
+        if at > 1 and _before(work, node, heap[at >> 1]):
+            to = at >> 1
+        elif below <= heap[0] and _before(work, heap[below], node):
+            to = below
+        else:
+            break
+        heap[at], work.nodes[heap[to], PLACE] = heap[to], at
+        at = to
+    heap[at], work.nodes[node, PLACE] = node, at
+
+
+@hot
+def _make_blue(work: Merging, node: int) -> None:
+    if work.nodes[node, SYMBOL] != END:
+        work.blues[0] += 1
+        _settle(work, node, work.blues[0])
+
+
+@hot
+def _take_blue(work: Merging, node: int) -> None:
+    at, last = work.nodes[node, PLACE], work.blues[work.blues[0]]
+    work.nodes[node, PLACE] = 0
+    work.blues[0] -= 1
+    if last != node:
+        _settle(work, last, at)
+
+
+@step
+def _promote(work: Merging, node: int) -> None:
+    work.reds[0] += 1
+    work.reds[work.reds[0]], work.nodes[node, STATE] = node, work.reds[0]
+    for i in range(list_edges(work.nodes, node, work.theirs, 0)):
+        _make_blue(work, work.theirs[i])
+
+
+@hot
+def _write(nodes: Array, log: Array, logged: int, row: int, column: int, value: int) -> int:
+    log[logged, 0], log[logged, 1], log[logged, 2] = row, column, nodes[row, column]
+    nodes[row, column] = value
+    return logged + 1
+
+
+@hot
+def _add_counts(work: Merging, twin: int, edge: int) -> None:
+    work.nodes[twin, COUNT] += work.nodes[edge, COUNT]
+    for column in range(work.sums.shape[1]):
+        work.sums[twin, column] += work.sums[edge, column]
+    if work.nodes[twin, PLACE]:
+        _settle(work, twin, work.nodes[twin, PLACE])
+
+
+@step
+def fold(work: Merging, red: int, blue: int, trial: bool) -> int:
+    """Merges a blue node into a red one. Returns how many labels and outputs agreed, or CONFLICT.
+
+    A trial stops at a conflict and leaves everything as it was. Otherwise the red side's label stands.
+    """
+    nodes, hosts, edges, log = work.nodes, work.ours, work.theirs, work.log
+    logged = _write(nodes, log, 0, blue, TARGET, red)
+    agreed = waiting = 0
+    host, edge, twin = red, blue, 0
+    while True:
+        # Here `edge` leads to a node that becomes one with `host`, and `twin` is the red side's edge beside it.
+        for row, column in ((host, LABEL), (twin, OUTPUT)):
+            if nodes[edge, column] and (twin or column == LABEL):
+                if not nodes[row, column]:
+                    logged = _write(nodes, log, logged, row, column, nodes[edge, column])
+                elif nodes[row, column] == nodes[edge, column]:
+                    agreed += 1
+                elif trial:
+                    agreed = CONFLICT
+                    break
+        if agreed == CONFLICT:
+            break
+        if not trial:
+            nodes[host, TOTAL] += nodes[edge, TOTAL]
+            if twin:
+                _add_counts(work, twin, edge)
+        if nodes[edge, CHILD]:
+            hosts[waiting], edges[waiting] = host, nodes[edge, CHILD]
+            waiting += 1
+        twin = 0
+        while waiting and not twin:
+            waiting -= 1
+            host, edge = hosts[waiting], edges[waiting]
+            for side in range(LEFT, RIGHT + 1):
+                if nodes[edge, side]:
+                    hosts[waiting], edges[waiting] = host, nodes[edge, side]
+                    waiting += 1
+                    logged = _write(nodes, log, logged, edge, side, 0)
+            row, column = locate(nodes, host, nodes[edge, SYMBOL])
+            twin = nodes[row, column]
+            if not twin:
+                logged = _write(nodes, log, logged, row, column, edge)
+                if not trial and nodes[host, STATE]:
+                    _make_blue(work, edge)
+        if not twin:
+            break
+        host = nodes[twin, TARGET]
+    while trial and logged:
+        logged -= 1
+        nodes[log[logged, 0], log[logged, 1]] = log[logged, 2]
+    return agreed
+
+
+def _merge_all(work: Merging, decide: Callable[[Merging, Any], tuple[int, int]], rule: Any) -> None:
+    """Runs until no blue node is left. `decide(work, rule)` names a blue node, and a red one, PROMOTE or STOP."""
+    _promote(work, work.reds[0])
+    while work.blues[0]:
+        blue, red = decide(work, rule)
+        if red == STOP:
+            break
+        _take_blue(work, blue)
+        if red == PROMOTE:
+            _promote(work, blue)
+        else:
+            fold(work, red, blue, np.bool_(False))  # type: ignore[arg-type]
+
+
+# It is pasted into each learner's kernel, because Numba cannot cache a kernel that takes a function as an argument.
+merge_all = _compile(_merge_all, inline="always")  # type: ignore[arg-type]
+
+
+@lean
+def _list_all(nodes: Array, states: Array, first: Array, out: Array) -> None:
+    for i in range(len(states)):
+        first[i + 1] = list_edges(nodes, states[i], out, first[i])

@@ -1,0 +1,1 @@
+"""Learners of acceptors and transducers, from labelled strings."""

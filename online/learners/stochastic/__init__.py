@@ -1,0 +1,1 @@
+"""Learners of probabilistic automata, from unlabelled strings."""

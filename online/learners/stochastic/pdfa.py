@@ -1,0 +1,74 @@
+"""The default learner. It has nothing to set: it merges in a few ways and keeps the shortest description."""
+
+from collections.abc import Iterator
+from math import lgamma, log
+
+import numpy as np
+
+from offbeat.online.automata.fields import NO_STATE
+from offbeat.online.automata.pdfa import Pdfa
+from offbeat.online.automata.strings import Strings
+from offbeat.online.jit import Array, lean
+from offbeat.online.learners.core.counts import Counts, frequencies
+from offbeat.online.learners.core.tree import grow
+from offbeat.online.learners.stochastic.evidence import log_rising, merge_by_evidence
+from offbeat.online.learners.stochastic.memory import remember
+
+_FAR = 64
+_NEAR = 2
+_PIECE = 47
+"""A prime, so that the pieces of a periodic string start at every phase."""
+
+
+def pdfa(strings: Strings) -> Pdfa:
+    """Merges by Bayesian evidence, and then adds a memory of far-off choices that matter.
+
+    Like any PDFA, it can only approximate a source whose state cannot be told from the symbols so far.
+    """
+    events = strings.with_ends()
+    common = frequencies(events)
+    found = [_finish(merged, events, common) for merged in _merges(events, common)]
+    return min(found, key=lambda pair: pair[1])[0].smoothed(strings.alphabet, common)
+
+
+def _merges(events: Strings, common: Array) -> Iterator[Counts]:
+    # A short sight suits noisy data, and leaves far dependencies to `remember`, which needs fewer states for them.
+    # A few long strings share no prefixes to compare, but their pieces do.
+    for sample in [events, events.cut(_PIECE)][: 1 + (len(events.symbols) > 2 * _PIECE * len(events))]:
+        nodes = grow(sample).nodes
+        for depth in (_NEAR, _FAR):
+            yield merge_by_evidence(nodes.copy(), common, depth=depth)
+
+
+def _finish(merged: Counts, events: Strings, common: Array) -> tuple[Counts, float]:
+    """The automaton as the whole strings use it, and the nats that it and they take to write down."""
+    counts = Counts.traced(_outline(merged, events, common), events)
+    larger, saved = remember(counts, events, _outline(counts, events, common).trace(events)[1])
+    return larger, _description(counts, common) - saved
+
+
+def _outline(counts: Counts, events: Strings, common: Array) -> Pdfa:
+    """A model to follow paths in, whatever its probabilities."""
+    return counts.weighted(events.alphabet, np.zeros(len(counts.count)), common)
+
+
+def _description(counts: Counts, common: Array) -> float:
+    moves = counts.target != NO_STATE
+    astray = np.count_nonzero(moves & (counts.target != counts.homes(len(common) - 1)[counts.symbol]))
+    usual = np.count_nonzero(moves) - astray
+    # Each edge says whether it leads where its symbol usually does, and if not, where.
+    graph = lgamma(astray + usual + 2) - lgamma(astray + 1) - lgamma(usual + 1)
+    graph += (astray + counts.states) * log(counts.states + 1)
+    count, totals = counts.count.astype(np.int64), counts.totals.astype(np.int64)
+    return graph + min(
+        _log_risings(np.full(len(totals), strength), totals) - _log_risings(strength * common[counts.symbol], count)
+        for strength in (0.25, 1.0, 4.0, 16.0, 64.0)
+    )
+
+
+@lean
+def _log_risings(bases: Array, counts: Array) -> float:
+    total = 0.0
+    for i in range(len(bases)):
+        total += log_rising(bases[i], counts[i])
+    return total
