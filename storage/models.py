@@ -10,6 +10,7 @@ import numpy as np
 
 from offbeat.online.automata.fields import require
 from offbeat.online.errors import InputError
+from offbeat.online.state import State
 from offbeat.storage.packing import pack, unpack
 
 FORMAT = "offbeat-model"
@@ -31,14 +32,35 @@ def kind_of(model: object) -> str:
     return next(kind for kind, path in KINDS.items() if path == home)
 
 
-def dumps(model: Any) -> bytes:
+def dumps(model: Any, templates: State | None = None) -> bytes:
+    """`templates` are those of the free text that the model was learned from, so that other text can be read alike."""
     stored = {field.name: getattr(model, field.name) for field in fields(model)}
-    return pack({"format": FORMAT, "version": VERSION, "kind": kind_of(model), **stored})
+    extra = {} if templates is None else {"templates": templates}
+    return pack({"format": FORMAT, "version": VERSION, "kind": kind_of(model), **stored, **extra})
 
 
 def loads(packed: bytes) -> Any:
     """Raises InputError unless every size and index is in order, because the kernels check none."""
-    stored = unpack(packed)
+    return _model(unpack(packed))
+
+
+def save(model: Any, path: str | Path, templates: State | None = None) -> None:
+    Path(path).write_bytes(dumps(model, templates))
+
+
+def load(path: str | Path) -> Any:
+    return load_with_templates(path)[0]
+
+
+def load_with_templates(path: str | Path) -> tuple[Any, State | None]:
+    try:
+        stored = unpack(Path(path).read_bytes())
+        return _model(stored), stored.get("templates")
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def _model(stored: State) -> Any:
     if stored.get("format") != FORMAT:
         raise InputError("not an offbeat model")
     if stored.get("version") != VERSION or str(stored.get("kind")) not in KINDS:
@@ -48,17 +70,6 @@ def loads(packed: bytes) -> Any:
     model = kind(**{field.name: _field(field.name, stored, hints[field.name]) for field in fields(kind)})
     model.check()
     return model
-
-
-def save(model: Any, path: str | Path) -> None:
-    Path(path).write_bytes(dumps(model))
-
-
-def load(path: str | Path) -> Any:
-    try:
-        return loads(Path(path).read_bytes())
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
 
 
 def _field(name: str, stored: dict[str, Any], hint: Any) -> Any:

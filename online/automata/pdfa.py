@@ -71,6 +71,20 @@ class Pdfa(Automaton):
         """Each symbol's probability, the state that read it, and the state that it led to."""
         return self._trace(self.translate(events), events.first, np.zeros(len(events), np.int32))
 
+    def edges_taken(self, events: Strings) -> Array:
+        """Each symbol's edge, in the state that read it or in a fallback, or -1."""
+        width = len(self.alphabet) - UNSEEN
+        keys = np.append(self.source.astype(np.int64) * width + self.symbol, np.iinfo(np.int64).max)
+        symbols, state = self.translate(events), self.trace(events)[1].astype(np.int64)
+        edges, pending = np.full(len(symbols), -1), np.arange(len(symbols))
+        while len(pending):
+            wanted = state[pending] * width + symbols[pending]
+            found = np.searchsorted(keys, wanted)
+            edges[pending] = np.where(keys[found] == wanted, found, -1)
+            state[pending] = self.fallback[state[pending]]
+            pending = pending[(edges[pending] < 0) & (state[pending] != NO_STATE)]
+        return edges
+
     def predict(self, prefix: Iterable[object] = ()) -> dict[str, float]:
         """The probability of each next symbol, with `<end>` and `<unseen>`."""
         path = self.trace(Strings.of([prefix]))[2]
@@ -103,11 +117,17 @@ class Pdfa(Automaton):
 
     def minimise(self) -> "Pdfa":
         """The same probabilities, with equal states joined and unreachable ones dropped."""
-        classes, _ = refine(self, self.escape.round(12).tolist(), self.weight.round(12).tolist(), self.fallback)
+        return self._smallest(self.weight[:, None])[0]
+
+    def _smallest(self, values: Array) -> tuple["Pdfa", Array]:
+        """Takes a row of what matters about each edge. Also gives the edges that were kept."""
+        colours = map(tuple, values.round(12).tolist())
+        classes, _ = refine(self, self.escape.round(12).tolist(), colours, self.fallback)
         every = np.append(self.source, np.arange(self.states)), np.append(self.target, self.fallback)
         small = quotient(self, classes, search(self.states, *every)[0])
         fallback = small.number[self.fallback[small.states]]
-        return Pdfa(self.alphabet, *small[:3], self.weight[small.edges], self.escape[small.states], fallback)
+        weight, escape = self.weight[small.edges], self.escape[small.states]
+        return Pdfa(self.alphabet, *small[:3], weight, escape, fallback), small.edges
 
     def notes(self) -> tuple[Columns, Columns]:
         chances = self._trace(self.symbol, np.arange(len(self.symbol) + 1), self.source)[0]

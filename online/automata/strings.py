@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
@@ -119,6 +119,17 @@ class Strings:
             self.ended,
             durations=None if self.durations is None else np.insert(self.durations, stops, np.nan),
         )
+
+    def columns(self) -> dict[str, list[Any]]:
+        """The strings as plain values, under the names of the fields that they are read from."""
+        columns: dict[str, list[Any]] = {"symbols": list(self), "ended": self.ended.tolist()}
+        if self.labels is not None:
+            columns["label"] = [None if label == UNKNOWN else bool(label) for label in self.labels.tolist()]
+        if self.outputs is not None:
+            columns["outputs"] = self.split(np.array([*self.outputs.values, None], object)[self.outputs.codes].tolist())
+        if self.durations is not None:
+            columns["durations"] = self.split(self.durations.tolist())
+        return columns
 
     def sums(self, values: Array) -> Array:
         """Adds up a number for each symbol into one for each string."""

@@ -108,8 +108,12 @@ class Counts:
 
 
 def frequencies(events: Strings) -> Array:
-    """Each symbol's share of the events, with END last. A little is left for what was never seen."""
-    seen = np.roll(np.bincount(events.symbols - END, minlength=len(events.alphabet) + 1), END)
+    """Each symbol's share of the events, with END last."""
+    return shares(np.roll(np.bincount(events.symbols - END, minlength=len(events.alphabet) + 1), END))
+
+
+def shares(seen: Array) -> Array:
+    """A little is left for what was never seen: as much as was seen only once."""
     return seen / (seen.sum() + 1 + np.count_nonzero(seen == 1))  # type: ignore[no-any-return]
 
 

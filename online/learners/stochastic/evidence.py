@@ -16,6 +16,7 @@ from offbeat.online.learners.core.merge import PROMOTE, STOP, Merging, merge_all
 from offbeat.online.learners.core.tree import COUNT, SYMBOL, TARGET, TOTAL, edge_for, list_edges
 
 MAX_STATES = 1000
+FAR = 64
 _NEW_STATE = 4.0
 """What a new state costs, in nats."""
 _SAME_SYMBOL = 2.0
@@ -27,7 +28,6 @@ class _Rule(NamedTuple):
     strength: float
     depth: int
     veto: float
-    mean_duration: float
     effort: Array
     """How many more edges may be compared. Rare candidates come last, and are left unsettled when it runs out."""
 
@@ -35,11 +35,10 @@ class _Rule(NamedTuple):
 def merge_by_evidence(
     nodes: Array, common: Array, *, depth: int, strength: float = 1.0, durations: Array | None = None
 ) -> Counts:
-    """Looks `depth` symbols ahead. `durations` has each edge's number of timed events and their total seconds."""
+    """Looks `depth` symbols ahead. `durations` has each edge's number of durations and their total, in mean durations."""
     work = Merging.of(nodes, COUNT, durations)
-    mean = 1.0 if durations is None else durations[:, 1].sum() / durations[:, 0].sum()
     veto = -log(nodes[:, COUNT].sum() + 20.0) - 1
-    _run(work, _Rule(strength * common, strength, depth, veto, mean, np.array([1_000_000 + 20 * len(nodes)])))
+    _run(work, _Rule(strength * common, strength, depth, veto, np.array([1_000_000 + 20 * len(nodes)])))
     return Counts.merged(work)
 
 
@@ -50,9 +49,9 @@ def log_rising(base: float, count: int) -> float:
 
 
 @step
-def _same_rate(sums: Array, one: int, other: int, mean: float) -> float:
+def _same_rate(sums: Array, one: int, other: int) -> float:
     """The evidence that two edges' exponential durations have one rate, under a broad gamma prior."""
-    shape, scale = 0.2, 0.002 * mean
+    shape, scale = 0.2, 0.002
     evidence = lgamma(shape) - shape * log(scale)
     count, seconds = shape + sums[one, 0] + sums[other, 0], scale + sums[one, 1] + sums[other, 1]
     evidence += lgamma(count) - count * log(seconds)
@@ -80,7 +79,7 @@ def _evidence(work: Merging, rule: _Rule, red: int, blue: int) -> float:
                     pair += log_rising(prior + nodes[twin, COUNT], nodes[edge, COUNT])
                     pair -= log_rising(prior, nodes[edge, COUNT])
                     if work.sums.shape[1]:
-                        pair += _same_rate(work.sums, twin, edge, rule.mean_duration)
+                        pair += _same_rate(work.sums, twin, edge)
                     ours[size], theirs[size] = nodes[twin, TARGET], edge
                     size += 1
             if pair < rule.veto:

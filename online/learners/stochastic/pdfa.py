@@ -11,10 +11,9 @@ from offbeat.online.automata.strings import Strings
 from offbeat.online.jit import Array, lean
 from offbeat.online.learners.core.counts import Counts, frequencies
 from offbeat.online.learners.core.tree import grow
-from offbeat.online.learners.stochastic.evidence import log_rising, merge_by_evidence
+from offbeat.online.learners.stochastic.evidence import FAR, log_rising, merge_by_evidence
 from offbeat.online.learners.stochastic.memory import remember
 
-_FAR = 64
 _NEAR = 2
 _PIECE = 47
 """A prime, so that the pieces of a periodic string start at every phase."""
@@ -36,7 +35,7 @@ def _merges(events: Strings, common: Array) -> Iterator[Counts]:
     # A few long strings share no prefixes to compare, but their pieces do.
     for sample in [events, events.cut(_PIECE)][: 1 + (len(events.symbols) > 2 * _PIECE * len(events))]:
         nodes = grow(sample).nodes
-        for depth in (_NEAR, _FAR):
+        for depth in (_NEAR, FAR):
             yield merge_by_evidence(nodes.copy(), common, depth=depth)
 
 

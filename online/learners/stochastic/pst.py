@@ -1,0 +1,21 @@
+"""Ron, Singer and Tishby's probabilistic suffix tree (Murphy 4.5), learned in one go."""
+
+from typing import Annotated
+
+import numpy as np
+from msgspec import Meta
+
+from offbeat.online.automata.pdfa import SuffixAutomaton
+from offbeat.online.automata.strings import Strings
+from offbeat.online.tree.model import SuffixTree
+
+
+def pst(strings: Strings, *, depth: Annotated[int, Meta(ge=1, le=32)] = 5) -> SuffixAutomaton:
+    """Each state stands for the last few symbols, `depth` at most. It cannot see further back."""
+    events = strings.with_ends()
+    tree = SuffixTree(depth=depth, window=len(events.symbols) + 1)
+    names = np.array([*strings.alphabet, None], object)[events.symbols]
+    # One key serves until a string is left open.
+    keys = np.repeat(np.cumsum(~events.ended) - ~events.ended, events.lengths)
+    tree.update_many(names.tolist(), None if events.ended.all() else keys)
+    return tree.automaton()
