@@ -6,7 +6,7 @@ from offbeat.online.jit import Array
 from offbeat.online.state import State
 from offbeat.online.symbols import END, UNSEEN
 from offbeat.online.tree.trie import HEAD, NONE, ROOT, Tree, chances, rehash, seedling
-from offbeat.online.tree.window import EVENT, fold_holders, fold_nodes
+from offbeat.online.tree.window import EVENT, fold_holders, fold_nodes, trim
 
 _FIRST_CAPACITY = 1024
 
@@ -76,6 +76,12 @@ class Counts:
         moved = np.array(contexts, np.int32)
         fold_holders(self.tree, moved, image)
         return moved
+
+    def resize(self, window: int) -> None:
+        """Give the window another size. If it shrinks, the oldest events go."""
+        if window != len(self.tree.window):
+            trim(self.tree, window)
+            self.restore(self.state() | {"window": window})
 
     def state(self) -> State:
         return {

@@ -50,6 +50,18 @@ def expire(tree: Tree, before: float) -> None:
         _forget_oldest(tree)
 
 
+@lean
+def trim(tree: Tree, events: int) -> None:
+    while tree.head[0].next - tree.head[0].oldest > events:
+        _forget_oldest(tree)
+
+
+@lean
+def release_all(tree: Tree, contexts: Array) -> None:
+    for context in contexts:
+        release(tree, context)
+
+
 @hot
 def _forget_oldest(tree: Tree) -> None:
     head = tree.head[0]

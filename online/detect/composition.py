@@ -1,0 +1,145 @@
+"""The composition signals: what a session holds, in whatever order.
+
+A finished session's counts are compared with the nearest of the known ones. A difference weighs more the more rigid
+its symbol is: one copy of a block too few matters, and one more read does not. While the session runs, a count past
+any that its symbol has reached is evidence at once.
+"""
+
+import math
+
+import numpy as np
+
+from offbeat.online.detect.ranges import RANGE, extend, stray
+from offbeat.online.jit import Array, Record, hot, lean, step
+
+KINDS = 32
+"""A tally counts the first so many distinct symbols of a session."""
+RECENT = 16
+"""How many of its last events a session remembers."""
+
+TALLY = [("kinds", "u2"), ("symbols", "u2", KINDS), ("counts", "u2", KINDS)]
+USAGE = np.dtype(
+    [("count", RANGE), ("sessions", "f4"), ("mean", "f4"), ("variance", "f4"), ("weight", "f4"), ("scratch", "i4")],
+    align=True,
+)
+"""For each symbol, over the sessions that hold it."""
+PROTOTYPE = np.dtype(
+    [("hash", "i8"), ("support", "i8"), ("events", "i8"), ("recent", "u2", RECENT), *TALLY], align=True
+)
+PROTOTYPES = 512
+_WAYS = 8
+_SLACK = 0.5
+
+
+@hot
+def count_of(tally: Record, symbol: int) -> tuple[int, int]:
+    """A symbol's place in a tally, or the first free one, and its count."""
+    for place in range(tally.kinds):
+        if tally.symbols[place] == symbol:
+            return place, tally.counts[place]
+    return tally.kinds, 0
+
+
+@hot
+def add_to(tally: Record, symbol: int, amount: int) -> None:
+    place, count = count_of(tally, symbol)
+    if place < KINDS:
+        tally.symbols[place], tally.counts[place] = symbol, min(count + amount, 0xFFFF)
+        tally.kinds = max(tally.kinds, place + 1)
+
+
+@hot
+def excess(usage: Array, tally: Record, symbol: int) -> float:
+    """The score for one more of `symbol`."""
+    count, usual = count_of(tally, symbol)[1] + 1, usage[symbol].count
+    return stray(usual, count, _SLACK) if count > usual.high else 0.0
+
+
+@hot
+def _hash(tally: Record) -> int:
+    total = 1
+    for place in range(tally.kinds):
+        mixed = (tally.symbols[place] * 65536 + tally.counts[place]) * 0x2545F4914F6CDD1D
+        total += (mixed ^ (mixed >> 29)) * 0x61C8864680B583EB
+    return total
+
+
+@hot
+def _home(prototypes: Array, key: int) -> int:
+    """The prototype with this hash, or else the least supported of those that it could replace."""
+    first = weakest = ((key >> 40) % (PROTOTYPES // _WAYS)) * _WAYS
+    for at in range(first, first + _WAYS):
+        if prototypes[at].hash == key:
+            return at
+        if prototypes[at].support < prototypes[weakest].support:
+            weakest = at
+    return weakest
+
+
+@step
+def nearest(prototypes: Array, usage: Array, tally: Record, near_enough: float) -> tuple[float, int]:
+    """The distance in bits to the nearest prototype, or to any that is near enough, and which that is."""
+    key = _hash(tally)
+    home = _home(prototypes, key)
+    if prototypes[home].hash == key:
+        return 0.0, home
+    alone = 0.0
+    for place in range(tally.kinds):
+        use = usage[tally.symbols[place]]
+        use.scratch = tally.counts[place]
+        alone += use.weight * math.sqrt(use.scratch)
+    least, which = math.inf, -1
+    for at in range(PROTOTYPES):
+        prototype = prototypes[at]
+        distance = alone if prototype.support else math.inf
+        for place in range(prototype.kinds):
+            use = usage[prototype.symbols[place]]
+            distance += use.weight * (math.sqrt(abs(use.scratch - prototype.counts[place])) - math.sqrt(use.scratch))
+        if distance < least:
+            least, which = distance, at
+            if least <= near_enough:
+                break
+    for place in range(tally.kinds):
+        usage[tally.symbols[place]].scratch = 0
+    return (max(least, 0.0) if which >= 0 else 0.0), which
+
+
+@step
+def learn_counts(usage: Array, tally: Record) -> None:
+    for place in range(tally.kinds):
+        extend(usage[tally.symbols[place]].count, tally.counts[place])
+
+
+@step
+def learn_whole(prototypes: Array, usage: Array, session: Record) -> None:
+    """Take the counts of a whole, normal session as a prototype."""
+    for place in range(session.kinds):
+        use = usage[session.symbols[place]]
+        use.sessions = min(use.sessions + 1, 8192)
+        off = session.counts[place] - use.mean
+        use.mean += off / use.sessions
+        use.variance += (off * (session.counts[place] - use.mean) - use.variance) / use.sessions
+        use.weight = 2 * math.log2(1 + 1 / (use.variance + 1 / use.sessions))
+    key = _hash(session)
+    prototype = prototypes[_home(prototypes, key)]
+    if prototype.hash != key:
+        prototype.hash, prototype.support, prototype.events, prototype.kinds = key, 0, session.events, session.kinds
+        for place in range(session.kinds):
+            prototype.symbols[place], prototype.counts[place] = session.symbols[place], session.counts[place]
+        for place in range(RECENT):
+            prototype.recent[place] = session.recent[place]
+    prototype.support += 1
+
+
+@lean
+def fold_tallies(tallies: Array, source: int, target: int) -> None:
+    """Fold two symbols in each of an array of sessions or prototypes."""
+    for tally in tallies:
+        place, count = count_of(tally, source)
+        if count:
+            tally.kinds -= 1
+            tally.symbols[place], tally.counts[place] = tally.symbols[tally.kinds], tally.counts[tally.kinds]
+            add_to(tally, target, count)
+        for place in range(RECENT):
+            if tally.recent[place] == source:
+                tally.recent[place] = target

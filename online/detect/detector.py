@@ -1,0 +1,201 @@
+"""The owner of the detector's arrays: it makes, grows, folds, stores and restores them."""
+
+import math
+
+import numpy as np
+
+from offbeat.online.automata.pdfa import NO_STATE, Pdfa
+from offbeat.online.batch import Column
+from offbeat.online.detect import loop
+from offbeat.online.detect.clock import new_clock
+from offbeat.online.detect.composition import KINDS, PROTOTYPE, PROTOTYPES, RECENT, USAGE, fold_tallies
+from offbeat.online.detect.layout import (
+    ENDING,
+    EXPIRED,
+    EXPIREDS,
+    HEAD,
+    SESSION,
+    SIGNALS,
+    STRETCH,
+    VERDICT,
+    Norms,
+    Rows,
+    Watch,
+)
+from offbeat.online.detect.rejoin import rejoin_tree
+from offbeat.online.detect.tails import TAIL
+from offbeat.online.detect.timing import STEP, STEPS, WAIT
+from offbeat.online.errors import SettingError
+from offbeat.online.jit import Array, bound
+from offbeat.online.settings import Settings
+from offbeat.online.slots import Slots
+from offbeat.online.state import State
+from offbeat.online.symbols import MAX_SYMBOLS
+from offbeat.online.tree.counts import Counts, enlarged
+from offbeat.online.tree.window import release_all
+
+_MEMORY = 1 << 16
+"""How many rare events stay counted after they leave the window."""
+_USUAL = ["length", "length_bits", "stretches", "longest", "oddity", "ended"]
+_PROGRESS = ["learning", "events", "bits", "begun", "judged", "open", "wake_events", "wake_now", "lull"]
+_LISTS = {"symbols": "kinds", "counts": "kinds", "recent": "events", "recent_bits": "events", "recent_gaps": "events"}
+"""A session's lists, each with the field that says how much of it is in use."""
+_NO_AUTOMATON = (*(np.zeros(0, np.int32),) * 3, np.zeros(0), np.zeros(0), np.zeros(0, np.int32))
+
+
+class Detector:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.counts = Counts(settings.depth, settings.window, 0 if settings.max_age else _MEMORY)
+        self.norms = _new_norms()
+        self.slots = Slots()
+        self.watch = Watch(
+            np.zeros(1, HEAD),
+            new_clock(),
+            np.zeros(0, SESSION),
+            np.zeros(1, np.int32),
+            np.zeros(EXPIREDS, EXPIRED),
+            np.zeros(4096, VERDICT),
+        )
+        self.head, self.clock = self.watch.head[0], self.watch.clock[0]
+        self.head["alarm"], self.head["idle"] = -math.log2(settings.false_alarms), settings.idle
+        self.head["max_age"], self.head["max_sessions"] = settings.max_age, settings.max_sessions
+        self.head["learning"], self.head["length_bits"] = True, math.log2(STRETCH)
+        self.head["wake_events"], self.head["wake_now"] = 2**62, math.inf
+        self.automaton: Pdfa | None = None
+        self._tune_tails()
+        self._run = bound(loop.run, self.watch, self.counts.tree, self.norms, _NO_AUTOMATON, Rows.closing([], 0))
+
+    def _tune_tails(self) -> None:
+        horizon = 30 / self._settings.false_alarms
+        self.norms.tails["horizon"] = [horizon * (20 if signal < ENDING else 1) for signal in range(SIGNALS + 1)]
+
+    def run(self, rows: Rows) -> int:
+        automaton = self.automaton.arrays if self.automaton else _NO_AUTOMATON
+        return self._run(self.watch, self.counts.tree, self.norms, automaton, rows)
+
+    def seat(self, keys: Column) -> Array:
+        """A session row for each of the column's values."""
+        rows = self.slots.rows(keys)
+        if (needed := len(self.slots.keys_by_row)) > len(self.watch.sessions):
+            self._resize(needed + needed // 2)
+        return rows
+
+    def _resize(self, size: int) -> None:
+        self.watch = self.watch._replace(
+            sessions=enlarged(self.watch.sessions, size), heap=enlarged(self.watch.heap, size + 1)
+        )
+
+    def unseat(self, rows: Array) -> None:
+        """Free those of the rows that hold no open session."""
+        self.slots.free(list(set(rows[~self.watch.sessions["open"][rows]].tolist())))
+
+    def open_rows(self) -> Array:
+        """The open sessions, stalest first."""
+        rows = np.flatnonzero(self.watch.sessions["open"]).astype(np.int32)
+        return rows[np.argsort(self.watch.sessions["touched"][rows])]
+
+    def fold(self, source: int, target: int, rows: Array) -> None:
+        """Fold two symbols in all that is learned, and in the sessions of `rows`."""
+        sessions = self.watch.sessions[rows]
+        sessions["context"] = self.counts.fold(source, target, sessions["context"])
+        sessions["state"] = NO_STATE
+        fold_tallies(sessions, source, target)
+        self.watch.sessions[rows] = sessions
+        fold_tallies(self.norms.prototypes, source, target)
+        # How many of the two together a session holds, and how they are timed, is not known from each alone.
+        self.norms.usage[target] = np.zeros((), USAGE)
+        self.norms.waits[target] = np.zeros((), WAIT)
+        self.automaton = None
+
+    def learned(self) -> State:
+        """The model, with no session standing on it."""
+        counts = Counts(1, 1)
+        counts.restore(self.counts.state())
+        release_all(counts.tree, self.watch.sessions["context"][self.open_rows()])
+        return self._model(counts)
+
+    def roll_back(self, learned: State, folds: list[list[int]]) -> None:
+        """Go back to an earlier model, and make in it the folds that have come since."""
+        self._restore_model(learned)
+        for source, target in folds:
+            self.fold(source, target, np.zeros(0, np.int32))
+        self.automaton = None
+        rows, done = self.open_rows(), 0
+        while (done := rejoin_tree(self.counts.tree, self.watch.sessions, rows, done)) < len(rows):
+            self.counts.grow()
+
+    def _model(self, counts: Counts) -> State:
+        return {
+            "tree": counts.state(),
+            "norms": {name: _sparse(array) for name, array in self.norms._asdict().items()},
+            "usual": {name: self.head[name].item() for name in _USUAL},
+        }
+
+    def _restore_model(self, model: State) -> None:
+        depth = int(model["tree"]["head"]["depth"][0])
+        if depth != self._settings.depth:
+            raise SettingError(
+                f"the stored model has a depth of {depth}: pass --depth {depth}, or use a new state folder"
+            )
+        self.counts.restore(model["tree"])
+        self.counts.resize(self._settings.window)
+        self.norms = _new_norms()
+        for name, array in self.norms._asdict().items():
+            array[model["norms"][name]["rows"]] = model["norms"][name]["values"]
+        self._tune_tails()
+        for name, value in model["usual"].items():
+            self.head[name] = value
+
+    def state(self) -> State:
+        """Sessions are stored in a fixed order and by column, and without what their rows held before."""
+        rows, sessions = self.open_rows(), self.watch.sessions
+        columns = {name: sessions[name][rows] for name in SESSION.names or () if name not in _LISTS}
+        columns["due"][columns["place"] == 0] = 0
+        for name, used in _LISTS.items():
+            columns[name] = sessions[name][rows][_in_use(name, columns[used])]
+        clock = self.watch.clock.copy()
+        clock["rows"] = np.searchsorted(columns["touched"], clock["heard"])
+        return {
+            "model": self._model(self.counts),
+            "progress": {name: self.head[name].item() for name in _PROGRESS},
+            "clock": clock,
+            "expired": _sparse(self.watch.expired),
+            "keys": [self.slots.keys_by_row[row] for row in rows.tolist()],
+            "sessions": columns,
+        }
+
+    def restore(self, state: State) -> None:
+        self._restore_model(state["model"])
+        for name, value in state["progress"].items():
+            self.head[name] = value
+        self.watch.clock[:] = state["clock"]
+        self.watch.expired[state["expired"]["rows"]] = state["expired"]["values"]
+        self.slots, columns = Slots(state["keys"]), state["sessions"]
+        self._resize(len(self.slots) * 9 // 8 + 1)
+        sessions = self.watch.sessions[: len(self.slots)]
+        for name, column in columns.items():
+            sessions[name][_in_use(name, columns[_LISTS[name]]) if name in _LISTS else ...] = column
+        timed = np.flatnonzero(sessions["place"])
+        self.watch.heap[sessions["place"][timed]], self.watch.heap[0] = timed, len(timed)
+
+
+def _new_norms() -> Norms:
+    return Norms(
+        np.zeros(SIGNALS + 1, TAIL),
+        np.zeros(MAX_SYMBOLS, USAGE),
+        np.zeros(PROTOTYPES, PROTOTYPE),
+        np.zeros(STEPS, STEP),
+        np.zeros(MAX_SYMBOLS, WAIT),
+    )
+
+
+def _sparse(array: Array) -> State:
+    """The rows that are not all zero."""
+    rows = np.flatnonzero(array.view(np.uint8).reshape(len(array), -1).any(axis=1))
+    return {"rows": rows, "values": array[rows]}
+
+
+def _in_use(name: str, used: Array) -> Array:
+    mask: Array = np.arange(KINDS if _LISTS[name] == "kinds" else RECENT) < used[:, None]
+    return mask

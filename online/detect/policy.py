@@ -1,0 +1,193 @@
+"""The learning policy: which suspects are faults, and which are a normal that the model has not met.
+
+A suspect is kept out of the model, however often it repeats, with three exceptions.
+
+- The operator has accepted its cause.
+- The model was too young to have met it. Its cause came so early, and recurs so steadily, that it may have been
+  there all along.
+- It is part of a surge, a change that is widespread, and the surge has lasted. That is drift, and it is adopted.
+"""
+
+from enum import Enum
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from msgspec import Struct
+
+MAX_CAUSES = 2000
+_REMEMBERED = 64
+"""How many alerts' positions are kept, for each cause and for all together."""
+
+_YOUTH_REPEATS = 4
+_SURGE_OF_ONE, _SURGE_OF_MANY = (16, 0.15), (24, 1 / 3)
+"""So many alerts in a row, making up this share of the sessions, start a surge."""
+_SURGE_FADES = 0.8
+_GRACE = 100
+"""After drift, everything is learned for this many sessions."""
+
+
+class Moment(NamedTuple):
+    now: float
+    """On the stream clock."""
+    time: float | None
+    """The same, in seconds since 1970. None where there is no clock."""
+    events: int
+    begun: int
+    """How many sessions and stretches have begun."""
+    open: int
+
+    def sessions_since(self, events: int) -> float:
+        """How many sessions' worth of events have come since event number `events`."""
+        return (self.events - events) * self.begun / max(self.events, 1)
+
+
+class Ruling(Enum):
+    ALERT = 1
+    HOLD = 2
+    """Anomalous and kept out of the model, but counted in its incident with no alert of its own."""
+    MUTE = 3
+    EXCUSE = 4
+    ADOPT = 5
+    """Excused, and the surge becomes normal."""
+
+
+class Trail(Struct):
+    """The event numbers at which the latest alerts came."""
+
+    events: list[int] = []
+
+    def add(self, moment: Moment) -> None:
+        self.events.append(moment.events)
+        del self.events[:-_REMEMBERED]
+
+    def is_dense(self, moment: Moment, alerts: int, share: float) -> bool:
+        return len(self.events) >= alerts and alerts >= share * moment.sessions_since(self.events[-alerts])
+
+
+class Cause(Struct):
+    first: int
+    """How many sessions had begun before the first that showed it."""
+    trail: Trail
+    count: int = 0
+    excused_until: int = 0
+
+
+class Surge(Struct):
+    cause: str | None
+    """None where many causes make it up."""
+    now: float
+    events: int
+    begun: int
+    count: int = 0
+    fresh: int = 0
+    """Suspects that show the change to go on. Keys that fell silent together do not."""
+    keys: list[str] = []
+    causes: dict[str, int] = {}
+
+    def share(self, moment: Moment) -> float:
+        return min(1.0, (self.count + 8) / (moment.sessions_since(self.events) + 8))
+
+    def has_lasted(self, moment: Moment) -> bool:
+        seconds = moment.now - self.now
+        long_enough = (
+            (self.fresh >= 100 and (moment.time is None or seconds >= 600))
+            or (self.fresh >= 30 and seconds >= 6 * 3600)
+            or self.fresh >= 10_000
+        )
+        return long_enough and len(self.keys) >= min(20, _SURGE_OF_ONE[1] * moment.open)
+
+
+class Policy(Struct):
+    causes: dict[str, Cause] = {}
+    trail: Trail | None = None
+    surge: Surge | None = None
+    epoch: int = 0
+    """How many sessions had begun at the last drift."""
+    grace_events: int = 0
+    accepted: list[str] = []
+    mutes: dict[str, float] = {}
+
+    def rule(self, name: str, key: str, born: int, moment: Moment, *, budget: float, learning: bool) -> Ruling:
+        """Decide on a suspect with this cause, in the session that was the `born`th to begin."""
+        if name in self.accepted or (learning and moment.events < self.grace_events):
+            return Ruling.EXCUSE
+        if any(fnmatchcase(key, pattern) for pattern in self.mutes):
+            return Ruling.MUTE
+        cause = self._note(name, born, moment)
+        if not learning:
+            return Ruling.ALERT
+        if moment.begun < cause.excused_until:
+            return Ruling.EXCUSE
+        surge = self._surge(name, cause, moment)
+        if surge is None:
+            return Ruling.EXCUSE if self._was_there_all_along(name, cause, moment, budget) else Ruling.ALERT
+        surge.count += 1
+        surge.fresh += born >= surge.begun or not name.startswith("silence")
+        if len(surge.keys) < 20 and key not in surge.keys:
+            surge.keys.append(key)
+        if len(surge.causes) < MAX_CAUSES:
+            surge.causes[name] = surge.causes.get(name, 0) + 1
+        return Ruling.ADOPT if surge.has_lasted(moment) else Ruling.HOLD
+
+    def adopt(self, moment: Moment) -> tuple[float, bool]:
+        """End the surge. Returns the share of the sessions that it had, and whether it is news."""
+        assert self.surge is not None
+        surge, news = self.surge, not self.epoch or self.surge.begun - self.epoch > 10 * _GRACE
+        self.causes = {
+            name: Cause(moment.begun, Trail(), excused_until=moment.begun + moment.open + 10 * _GRACE)
+            for name, count in surge.causes.items()
+            if count >= max(3, surge.count / 50)
+        }
+        self.surge, self.trail, self.epoch = None, None, moment.begun
+        self.grace_events = moment.events + _GRACE * moment.events // moment.begun
+        return surge.share(moment), news
+
+    def start_afresh(self) -> None:
+        """After a rollback, what was adopted is suspect again."""
+        self.surge, self.grace_events = None, 0
+        for cause in self.causes.values():
+            cause.excused_until = 0
+
+    def pass_time(self, seconds: float) -> None:
+        self.mutes = {pattern: left - seconds for pattern, left in self.mutes.items() if left > seconds}
+
+    def _note(self, name: str, born: int, moment: Moment) -> Cause:
+        cause = self.causes[name] = self.causes.pop(name, None) or Cause(born, Trail())
+        if len(self.causes) > MAX_CAUSES:
+            del self.causes[next(iter(self.causes))]
+        cause.first, cause.count = min(cause.first, born), cause.count + 1
+        self.trail = self.trail or Trail()
+        cause.trail.add(moment)
+        self.trail.add(moment)
+        return cause
+
+    def _surge(self, name: str, cause: Cause, moment: Moment) -> Surge | None:
+        """The surge that this suspect belongs to, if any."""
+        assert self.trail is not None
+        surge = self.surge
+        if surge is not None:
+            trail = self.causes[surge.cause].trail if surge.cause in self.causes else self.trail
+            alerts, share = _SURGE_OF_ONE if surge.cause else _SURGE_OF_MANY
+            if surge.share(moment) < _SURGE_FADES * share or not trail.is_dense(moment, alerts, share / 3):
+                surge = self.surge = None
+        if self.trail.is_dense(moment, *_SURGE_OF_MANY) and (surge is None or surge.cause not in (None, name)):
+            surge = self.surge = surge or Surge(None, moment.now, moment.events, moment.begun)
+            surge.cause = None if surge.cause is None or not self._dominates(surge.cause) else surge.cause
+        elif surge is None and cause.trail.is_dense(moment, *_SURGE_OF_ONE):
+            surge = self.surge = Surge(name, moment.now, moment.events, moment.begun)
+        return surge if surge is not None and surge.cause in (None, name) else None
+
+    def _dominates(self, name: str) -> bool:
+        """Whether nearly all of the latest alerts have this cause."""
+        assert self.trail is not None
+        alerts = _SURGE_OF_MANY[0]
+        own = self.causes[name].trail.events if name in self.causes else []
+        return sum(at >= self.trail.events[-alerts] for at in own) >= alerts - 3
+
+    def _was_there_all_along(self, name: str, cause: Cause, moment: Moment, budget: float) -> bool:
+        without, within = max(cause.first - self.epoch, 0), moment.begun - max(cause.first, self.epoch)
+        if cause.count < _YOUTH_REPEATS or without * budget > 3:
+            return False
+        # How many of them the sessions before the first should have held. More patience is given to more evidence.
+        missed = without * (cause.count - 1) / max(within, 1)
+        return missed < (3 if cause.count < 30 else 7)

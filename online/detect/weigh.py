@@ -1,0 +1,111 @@
+"""The first half of a job: score it by every signal, and learn nothing.
+
+If the evidence is enough for an alert, the loop returns to the engine before the second half, so that an alert is
+explained by the model as it was, and the policy decides whether the event is learned.
+"""
+
+import math
+
+from offbeat.online.automata.pdfa import NO_STATE, follow
+from offbeat.online.detect.composition import RECENT, excess, nearest
+from offbeat.online.detect.layout import (
+    AUTOMATON,
+    COMBINED,
+    COMPOSITION,
+    ENDING,
+    EXCESS,
+    NO_SCORE,
+    NOVELTY,
+    ORDER,
+    RUN,
+    SIGNALS,
+    SILENCE,
+    STRETCH,
+    TIMING,
+    WARM_EVENTS,
+    WARM_STRETCHES,
+    Norms,
+)
+from offbeat.online.detect.order import oddity
+from offbeat.online.detect.tails import evidence
+from offbeat.online.detect.timing import lateness, slowness
+from offbeat.online.jit import Array, Record, hot, step
+from offbeat.online.symbols import END
+from offbeat.online.tree.trie import Tree, chance, child
+from offbeat.online.tree.window import RARE
+
+_MANY_SIGNALS = 2.0
+"""The bits that the strongest of several signals loses for being the strongest, at the least."""
+_RUN_ALLOWANCE = 1.0
+"""A run grows while its steps are this many bits odder than usual."""
+
+
+@hot
+def is_warm(head: Record) -> bool:
+    return bool(head.judged >= WARM_STRETCHES or head.events >= WARM_EVENTS)
+
+
+@hot
+def last_symbol(session: Record) -> int:
+    return int(session.recent[(session.events - 1) % RECENT])
+
+
+@hot
+def is_endless(head: Record, session: Record) -> bool:
+    return bool(session.events >= max(STRETCH, 2 * head.longest) and not session.whole)
+
+
+@hot
+def weigh_step(head: Record, session: Record, tree: Tree, norms: Norms, automaton: tuple[Array, ...]) -> None:
+    """Score `head.symbol`, which may be the end, and the gap before it."""
+    symbol, scores = head.symbol, head.scores
+    leaf = head.leaf = child(tree, session.context, symbol)
+    head.surprise = -math.log2(chance(tree, leaf))
+    odd, novel = oddity(tree, leaf)
+    for signal in range(SIGNALS):
+        scores[signal] = NO_SCORE
+    if symbol == END:
+        scores[ENDING] = odd
+        if not session.partial:
+            plain = norms.tails[COMPOSITION].plain
+            scores[COMPOSITION], head.prototype = nearest(norms.prototypes, norms.usage, session, plain)
+    else:
+        scores[ORDER], scores[NOVELTY] = (0.0, odd) if novel else (odd, 0.0)
+        scores[RUN] = max(0.0, session.run + min(odd, head.oddity + 8) - head.oddity - _RUN_ALLOWANCE)
+        scores[EXCESS] = excess(norms.usage, session, symbol)
+        if not math.isnan(head.log_gap):
+            scores[TIMING] = slowness(norms.steps, last_symbol(session), symbol, head.log_gap)
+    head.next_state = NO_STATE
+    if session.state != NO_STATE:
+        p, head.next_state = follow(automaton, session.state, symbol)
+        # It speaks only of steps that the tree finds common. It may lag the tree, or lack the tree's long memory.
+        scores[AUTOMATON] = -math.log2(p) if tree.nodes[leaf].count > 4 * RARE and 0 < p < 1 else 0.0
+
+    head.peak = 0.0
+    for signal in range(SIGNALS):
+        weight = 0.0
+        if scores[signal] > 0:
+            weight = evidence(norms.tails[signal], scores[signal]) - (head.length_bits if signal < ENDING else 0.0)
+            if weight > head.peak:
+                head.peak, head.signal = weight, signal
+        head.weights[signal] = weight
+    head.evidence = _combined(head, session, norms.tails) if head.peak > session.peak else 0.0
+
+
+@step
+def weigh_silence(head: Record, session: Record, tails: Array, wait: Record, expiring: bool) -> None:
+    """Score a wait as the slow step that it will at best turn out to be."""
+    head.signal = SILENCE
+    head.peak = evidence(tails[TIMING], lateness(wait, head.log_gap, expiring)) - head.length_bits
+    head.evidence = _combined(head, session, tails) if head.peak > 0 else 0.0
+
+
+@hot
+def _combined(head: Record, session: Record, tails: Array) -> float:
+    """The peak as evidence about a session. Where sessions run to several stretches, these share the budget."""
+    bits = head.peak - _MANY_SIGNALS
+    if tails[COMBINED].seen > WARM_STRETCHES:
+        bits = min(bits, evidence(tails[COMBINED], head.peak))
+    if head.stretches > 1 and not is_endless(head, session):
+        bits -= math.log2(head.stretches)
+    return max(float(bits), 0.0)
