@@ -20,14 +20,18 @@ def as_text(data: bytes) -> str:
 
 def span_column(data: bytes, starts: Array, ends: Array) -> Column:
     """Row i is `data[starts[i]:ends[i]]`. Both arrays are int64."""
+    spans, codes = distinct(data, starts, ends)
+    return Column(list(map(as_text, spans)), codes)
+
+
+def distinct(data: bytes, starts: Array, ends: Array) -> tuple[list[bytes], Array]:
+    """The distinct spans in order of appearance, and each row's place among them."""
+    starts, ends = np.ascontiguousarray(starts), np.ascontiguousarray(ends)
     codes = np.empty(len(starts), np.int32)
     firsts = np.empty(len(starts), np.int64)
     slots = np.zeros(2 << len(starts).bit_length(), np.int32)
-    count = _number(
-        as_array(data), np.ascontiguousarray(starts), np.ascontiguousarray(ends), _SEED, slots, codes, firsts
-    )
-    spans = zip(starts[firsts[:count]].tolist(), ends[firsts[:count]].tolist(), strict=True)
-    return Column([as_text(data[start:end]) for start, end in spans], codes)
+    firsts = firsts[: _number(as_array(data), starts, ends, _SEED, slots, codes, firsts)]
+    return [data[start:end] for start, end in zip(starts[firsts].tolist(), ends[firsts].tolist(), strict=True)], codes
 
 
 @lean

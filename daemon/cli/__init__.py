@@ -16,6 +16,7 @@ from offbeat.online.errors import OffbeatError
 MODULES: list[str] = [
     "run",
     "files",
+    "parse",
     "models",
     "control",
 ]

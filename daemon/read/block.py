@@ -3,15 +3,16 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from offbeat.online.batch import Column
 from offbeat.online.jit import Array
-from offbeat.online.spans import as_array
+from offbeat.online.spans import as_array, as_text
 
-Cause: TypeAlias = Literal["syntax", "size", "nesting", "encoding", "key", "symbol", "time", "label"]
+Cause: TypeAlias = Literal["syntax", "size", "nesting", "key", "symbol", "label"]
 
 
 class Message(NamedTuple):
@@ -60,14 +61,17 @@ class Block:
     def newlines(self) -> Array:
         return np.flatnonzero(as_array(self.data) == ord("\n"))
 
-    def payloads(self) -> Iterable[tuple[int, bytes]]:
-        """Each message with its offset."""
-        bounds = self.bounds.tolist()
-        return ((start, self.data[start : end - 1]) for start, end in zip(bounds, bounds[1:], strict=False))
+    @cached_property
+    def line_starts(self) -> Array:
+        return np.concatenate(([0], self.newlines + 1))
 
-    def lines(self) -> Iterable[tuple[int, bytes]]:
-        """Each line with its offset."""
-        return zip([0, *(self.newlines + 1).tolist()], self.data.split(b"\n"), strict=True)
+    def lines(self) -> list[str]:
+        return as_text(self.data).split("\n")
+
+    def messages(self) -> Iterable[tuple[int, str, bytes]]:
+        """Each message's offset, topic and payload."""
+        spans = zip(pairwise(self.bounds.tolist()), self.topics.codes.tolist(), strict=True)
+        return ((start, self.topics.values[code], self.data[start : end - 1]) for (start, end), code in spans)
 
     def messages_at(self, offsets: Array) -> Array:
         if len(self.times) == 1:
@@ -80,13 +84,21 @@ class Block:
             return np.zeros(len(offsets), np.int64)
         return np.searchsorted(self.newlines, offsets) + self.line
 
-    def where(self, offset: int) -> str:
+    def wheres(self, offsets: Array) -> list[str]:
         if self.file is None:
-            return self.topics.text(int(self.bounds.searchsorted(offset, "right")) - 1)
-        return f"{self.file}:{self.newlines.searchsorted(offset) + self.line}"
+            return [self.topics.text(message) for message in (self.bounds.searchsorted(offsets, "right") - 1).tolist()]
+        return [f"{self.file}:{line}" for line in self.lines_at(offsets).tolist()]
 
-    def reject(self, offset: int, cause: Cause, detail: str) -> None:
-        self.on_reject(Rejection(self.where(offset), cause, detail))
+    def reject(self, offsets: int | Array, cause: Cause, detail: str) -> None:
+        for where in self.wheres(np.atleast_1d(offsets)):
+            self.on_reject(Rejection(where, cause, detail))
+
+
+class Coded(NamedTuple):
+    """Like a Column, for values of any type."""
+
+    values: list[Any]
+    codes: Array
 
 
 class Strings(NamedTuple):
@@ -96,7 +108,7 @@ class Strings(NamedTuple):
     symbols: Column
 
 
-Values: TypeAlias = Sequence[Any] | Column | Strings | None
+Values: TypeAlias = Sequence[Any] | Array | Column | Coded | Strings | None
 """A field's value in each record. None, and in a Column the code NOTHING, mark one that is missing."""
 
 WHOLE = ""
@@ -114,15 +126,28 @@ class Table(NamedTuple):
     """In a block that is not final, where the part that is still to be read starts."""
 
 
+class Needs(NamedTuple):
+    """What a decoder is told when it is made."""
+
+    paths: Sequence[str] = ()
+    """Every field that its tables will be asked for."""
+    leads: Sequence[str] = ()
+    """Those that can hold the symbol."""
+
+
 class Decoder:
     """Reads one format, from one file or from any number of messages."""
 
     by_line = True
     """Whether a file must be cut at line ends."""
+    binary = False
 
-    def __init__(self, paths: Sequence[str]) -> None:
-        self.paths = paths
-        """Every field that a table will be asked for."""
+    def __init__(self, needs: Needs) -> None:
+        self.needs = needs
 
     def decode(self, block: Block) -> Table:
         raise NotImplementedError
+
+    def heading(self) -> bytes:
+        """What must come before any of the file's records, for them to be read on their own."""
+        return b""

@@ -1,183 +1,145 @@
 """From a table of records to a batch of events. Every format comes through here, so all follow the same rules."""
 
-import logging
-from collections.abc import Callable
-from itertools import chain
-from typing import Any
+import re
+from collections.abc import Sequence
 
 import numpy as np
 
-from offbeat.daemon.read.block import Block, Cause, Strings, Table
+from offbeat.daemon.read.advice import Warnings, fields_found
+from offbeat.daemon.read.block import Block, Needs, Table
+from offbeat.daemon.read.columns import as_list, filled, joined
 from offbeat.daemon.read.limits import MAX_NAME
 from offbeat.daemon.read.options import InputOptions
-from offbeat.daemon.read.selectors import Records, Selector, as_list, filled, joined, names, selectors
+from offbeat.daemon.read.selectors import Compound, Records, Selector, compiled
+from offbeat.daemon.read.sieve import Sieve, mapped
+from offbeat.daemon.read.strings import YES, label_flags, lists_at, outputs_of, spread
 from offbeat.daemon.read.times import Times
-from offbeat.online.batch import ACCEPT, ARRIVAL, DELAYED, FIRST, LAST, NOTHING, REJECT, Batch, Column
+from offbeat.daemon.read.traces import FRAME_STARTS, is_frame
+from offbeat.online.batch import ARRIVAL, DELAYED, LAST, NOTHING, Batch, Column
 from offbeat.online.jit import Array
+from offbeat.online.templates.mask import MARK, Masker
 
-log = logging.getLogger(__name__)
-
-_YES = ("true", "1", "yes", "y")
-_LABELS = {
-    **dict.fromkeys((*_YES, "+", "+1", "accept", "accepted", "positive"), ACCEPT),
-    **dict.fromkeys(("false", "0", "no", "n", "-", "reject", "rejected", "negative"), REJECT),
-    **dict.fromkeys(("-1", "?", "unknown", ""), 0),
-}
-_BAD_LABEL = 255
-
-
-class _Sieve:
-    """Which records are still good. Each is rejected once, for the first fault found in it."""
-
-    def __init__(self, block: Block, table: Table) -> None:
-        self.block, self.offsets = block, table.offsets
-        self.good = np.ones(len(table.offsets), np.bool_)
-
-    def drop(self, bad: Array, cause: Cause, detail: str) -> None:
-        if bad.any():
-            for offset in self.offsets[bad & self.good].tolist():
-                self.block.reject(offset, cause, detail)
-            self.good &= ~bad
-
-    def short(self, column: Column, what: str, owners: Array | None = None) -> Column:
-        """Drop the records with an overlong name in `column`. `owners` gives the record of each of its rows."""
-        if max(map(len, column.values), default=0) <= MAX_NAME:
-            return column
-        bad = _mapped(column, lambda name: len(name) > MAX_NAME).astype(np.bool_)
-        self.drop(
-            bad if owners is None else self.any_of(owners[bad]), "size", f"the {what} is over {MAX_NAME} characters"
-        )
-        return Column([name[:MAX_NAME] for name in column.values], column.codes)
-
-    def any_of(self, records: Array) -> Array:
-        return np.bincount(records, minlength=len(self.good)) > 0
+_has_digit = re.compile("[0-9]").search
 
 
 class Events:
-    """Picks events out of tables. `options` has had its preset applied."""
+    """Picks events out of tables, by options that `presets.resolved` has completed."""
 
-    def __init__(self, options: InputOptions) -> None:
-        self._options = options
-        self._keys = selectors("--key", options.key or ["key"])
-        self._symbols = selectors("--symbol", options.symbol or ["symbol"])
-        self._time = Selector("--time", options.time or "time")
-        self._label = Selector("--label", options.label or "label")
+    def __init__(self, options: InputOptions, warnings: Warnings) -> None:
+        self._warnings, self._raw_text = warnings, options.raw_text
+        self.templated = bool(options.text or (options.format == "text" and not options.symbol))
+        self._key = Compound("--key", options.key or ["key?"], "/")
+        symbol = options.symbol or ([] if self.templated else ["symbol"])
+        self._symbol = Compound("--symbol", symbol, " ") if symbol else None
+        self._text = Selector("--text", options.text) if options.text else None
+        self._time = Selector("--time", options.time or "time?")
+        self._label = Selector("--label", options.label or "label?")
         self._id = Selector("--id", options.id) if options.id else None
         self._end = Selector("end", "end")
         self._times = Times(options.time_format, options.timezone)
-        self._warned = False
+        self._masker = Masker([compiled("--mask", mask) for mask in options.mask], options.pin)
+        self.source = " or ".join(part.spec for part in (self._symbol, self._text) if part) or "the line"
+        """Where symbols come from, for the user."""
 
     @property
-    def paths(self) -> list[str]:
-        used = [*self._keys, *self._symbols, self._time, self._label, self._id, self._end]
-        return [*(path for selector in used if selector for path in selector.paths), "symbols", "outputs"]
+    def needs(self) -> Needs:
+        leads = [path for part in (self._symbol, self._text) if part for path in part.paths]
+        others = [
+            path for part in (self._key, self._time, self._label, self._id, self._end) if part for path in part.paths
+        ]
+        return Needs([*leads, *others, "symbols", "outputs"], [*leads, "symbols"] if leads else [])
 
     def batch(self, block: Block, table: Table) -> Batch:
         messages = block.messages_at(table.offsets)
-        records = Records(table, block.topics[messages])
-        sieve = _Sieve(block, table)
-        symbols = sieve.short(joined([part.names(records) for part in self._symbols], " "), "symbol")
-        flags = _mapped(self._end.names(records), lambda word: LAST * (word.lower() in _YES))
+        records, sieve = Records(table, block.topics[messages], self._text), Sieve(block, table)
+        keys = self._key.names(records)
+        symbols = self._symbols(records, keys, sieve)
+        flags = mapped(self._end.names(records), lambda word: LAST * (word.lower() in YES))
         strings = outputs = None
         if (bare := symbols.codes == NOTHING).any():
-            strings = _strings(table, "symbols", bare, sieve)
+            strings = None if self.templated else lists_at(table, "symbols", bare, sieve)
             whole = np.zeros_like(bare) if strings is None else strings.lengths >= 0
-            sieve.drop(bare & ~whole & (flags == 0), "symbol", _missing("--symbol", self._symbols))
+            option = "--text" if self.templated else "--symbol"
+            sieve.drop(bare & ~whole & (flags == 0), "symbol", f"no value at {self.source} (see {option})")
             if strings is not None:
-                flags = np.where(whole, self._labels(records, whole, sieve) | LAST, flags)
-                outputs = _outputs(table, strings, sieve)
-        keys = self._key_column(records, sieve)
-        times = self._time_column(records, block.times[messages], sieve)
+                flags = np.where(
+                    whole, label_flags(self._named(self._label, records, sieve), whole, sieve) | LAST, flags
+                )
+                outputs = outputs_of(table, strings, sieve)
+        keys = self._checked_keys(records, keys, sieve)
+        times = self._own_times(records, block.times[messages], sieve)
         if block.file is None and (untimed := np.isnan(times)).any():
             times = np.where(untimed, block.times[messages], times)
             flags = flags | np.where(untimed, ARRIVAL + DELAYED * block.delayed[messages], 0).astype(np.uint8)
         sources = records.topics if block.file is None else Column.constant(block.file, len(records))
-        ids = self._id and filled(sieve.short(self._id.names(records), "id"), Column.constant("", len(records)))
-        batch = Batch(keys, symbols, times, flags, sources, block.lines_at(table.offsets), ids)
+        ids = self._id and filled(self._named(self._id, records, sieve), Column.constant("", len(records)))
+        raw = Column.of(text.rstrip()[: 4 * MAX_NAME] for text in records.texts) if self._raw_text else None
+        batch = Batch(keys, symbols, times, flags, sources, block.lines_at(table.offsets), ids, raw)
         if strings is not None:
-            return _spread(batch, strings, outputs, sieve.good)
+            return spread(batch, strings, outputs, sieve.good)
         return batch if sieve.good.all() else batch[sieve.good]
 
-    def _key_column(self, records: Records, sieve: _Sieve) -> Column:
-        keys = joined([part.names(records) for part in self._keys], "/")
-        if self._options.key:
-            sieve.drop(keys.codes == NOTHING, "key", _missing("--key", self._keys))
-        else:
-            keys = filled(keys, records.topics)
-        return sieve.short(keys, "key")
+    def _symbols(self, records: Records, keys: Column, sieve: Sieve) -> Column:
+        named = self._symbol and sieve.short(self._symbol.names(records), "the symbol")
+        if named is not None and not self.templated:
+            return named
+        masked = self._masker(self._without_keys(records.texts, keys))
+        if "" in masked.values:
+            masked.codes[masked.codes == masked.values.index("")] = NOTHING
+        # Shippers often send a stack trace line by line.
+        for row in np.flatnonzero(mapped(masked, lambda line: line.startswith(FRAME_STARTS))).tolist():
+            sieve.good[row] &= not is_frame(records.texts[row])
+        return masked if named is None else joined(named, masked, " ")
 
-    def _time_column(self, records: Records, arrivals: Array, sieve: _Sieve) -> Array:
-        if (found := self._time.values(records)) is None:
+    def _without_keys(self, texts: Sequence[str], keys: Column) -> Sequence[str]:
+        """A key that a pattern finds in the text is a value, even if it is spelled like a word."""
+        patterns = [part.pattern for part in self._key.parts if part.pattern]
+        rows = np.flatnonzero(mapped(keys, lambda key: not _has_digit(key))).tolist() if patterns else []
+        if not rows:
+            return texts
+        texts = list(texts)
+        for row in rows:
+            for pattern in patterns:
+                texts[row] = pattern.sub(_hidden, texts[row], count=1)
+        return texts
+
+    def _checked_keys(self, records: Records, keys: Column, sieve: Sieve) -> Column:
+        if not self._key.optional:
+            sieve.drop(keys.codes == NOTHING, "key", f"no value at {self._key.spec} (see --key)")
+        elif not any(keys.values) and sieve.good.any():
+            self._warnings.keyless(records.table, self._key.spec, self.needs.paths)
+        return sieve.short(filled(keys, records.topics), "the key")
+
+    def _named(self, selector: Selector, records: Records, sieve: Sieve) -> Column:
+        column = selector.names(records)
+        if not any(column.values):
+            self._absent(selector, records, sieve)
+        return sieve.short(column, selector.spec)
+
+    def _absent(self, selector: Selector, records: Records, sieve: Sieve) -> None:
+        if not selector.optional and sieve.good.any():
+            self._warnings.once(
+                selector.option, lambda: f"{selector.option}: no value at {selector.spec}.{fields_found(records.table)}"
+            )
+
+    def _own_times(self, records: Records, arrivals: Array, sieve: Sieve) -> Array:
+        found = self._time.values(records)
+        if found is None:
+            self._absent(self._time, records, sieve)
             return np.full(len(records), np.nan)
-        values = as_list(found, len(records))
+        values = found if isinstance(found, np.ndarray) else as_list(found, len(records))
         times = self._times.read(values, arrivals)
         # The event did happen, and a session with a hole in it would look like a fault. So only the time is lost.
         if (unreadable := np.isinf(times)).any():
             times[unreadable] = np.nan
-            if not self._warned:
-                self._warned, row = True, int(unreadable.argmax())
-                log.warning(
-                    "%s: the time %.60r is unreadable or ambiguous, so such events get no time of their own. "
-                    "Give its form with --time-format, such as '%%d/%%m/%%Y %%H:%%M:%%S'",
-                    sieve.block.where(sieve.offsets[row]),
-                    values[row],
-                )
+            row = int(unreadable.argmax())
+            self._warnings.unreadable_time(sieve.block.wheres(sieve.offsets[[row]])[0], values[row])
+        elif np.isnan(times).all():
+            self._absent(self._time, records, sieve)
         return times
 
-    def _labels(self, records: Records, whole: Array, sieve: _Sieve) -> Array:
-        labels = _mapped(self._label.names(records), lambda word: _LABELS.get(word.lower(), _BAD_LABEL))
-        sieve.drop(whole & (labels == _BAD_LABEL), "label", "the label is not true or false, 1 or 0, accept or reject")
-        return labels
 
-
-def _missing(option: str, parts: list[Selector]) -> str:
-    return f"no value at {', '.join(part.spec for part in parts)} (see {option})"
-
-
-def _mapped(column: Column, function: Callable[[str], int]) -> Array:
-    """A small number for each row, and 0 for NOTHING."""
-    return np.array([*map(function, column.values), 0], np.uint8)[column.codes]
-
-
-def _strings(table: Table, path: str, wanted: Array, sieve: _Sieve) -> Strings | None:
-    """The lists at `path`. A record that has none has length -1."""
-    found = table.field(path)
-    if found is None:
-        return None
-    if not isinstance(found, Strings):
-        values = as_list(found, len(wanted))
-        lists: list[Any] = [
-            v if use and type(v) is list else None for v, use in zip(values, wanted.tolist(), strict=True)
-        ]
-        lengths = np.array([-1 if value is None else len(value) for value in lists], np.int64)
-        found = Strings(lengths, names(list(chain.from_iterable(filter(None, lists)))))
-    owners = np.repeat(np.arange(len(wanted)), np.maximum(found.lengths, 0))
-    sieve.drop(sieve.any_of(owners[found.symbols.codes == NOTHING]), "symbol", f"{path} holds an empty or nested value")
-    return Strings(found.lengths, sieve.short(found.symbols, "symbol", owners))
-
-
-def _outputs(table: Table, strings: Strings, sieve: _Sieve) -> Strings | None:
-    outputs = _strings(table, "outputs", strings.lengths >= 0, sieve)
-    if outputs is not None:
-        uneven = (outputs.lengths >= 0) & (outputs.lengths != strings.lengths)
-        sieve.drop(uneven, "symbol", "outputs and symbols differ in length")
-    return outputs
-
-
-def _spread(batch: Batch, strings: Strings, outputs: Strings | None, good: Array) -> Batch:
-    """Give each symbol of a good record's string a row. An empty string, like a single event, keeps its one row."""
-    counts = np.maximum(strings.lengths, 1) * good
-    rows = batch[np.repeat(np.arange(len(batch)), counts)]
-    whole, lasts = good & (strings.lengths >= 0), np.cumsum(counts) - 1
-    flags = np.where(np.repeat(whole, counts), rows.flags & (ARRIVAL | DELAYED), rows.flags)
-    flags[lasts[whole]] = batch.flags[whole]
-    flags[(lasts - counts + 1)[whole]] |= FIRST
-
-    def column(lists: Strings) -> Column:
-        codes = np.full(len(rows), NOTHING, np.int32)
-        codes[np.repeat(lists.lengths > 0, counts)] = lists.symbols.codes[np.repeat(good, np.maximum(lists.lengths, 0))]
-        return Column(lists.symbols.values, codes)
-
-    symbols = filled(rows.symbols, column(strings))
-    written = None if outputs is None else column(outputs)
-    return Batch(rows.keys, symbols, rows.times, flags, rows.sources, rows.lines, rows.ids, rows.raw, written)
+def _hidden(match: re.Match[str]) -> str:
+    """The match, with its last group masked, or all of it if it has none."""
+    start, end = (at - match.start() for at in match.span(match.lastindex or 0))
+    return f"{match[0][:start]}{MARK}{match[0][end:]}" if start >= 0 else match[0]

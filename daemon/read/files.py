@@ -10,14 +10,16 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 from typing import Self, TypeAlias, cast
 
-from offbeat.online.errors import InputError
+from offbeat.online.errors import InputError, SettingError
 
 Progress: TypeAlias = Callable[[int, int | None], None]
 
 CHUNK = 1 << 20
+GZIP = b"\x1f\x8b"
 _NOT_TEXT = {
     codecs.BOM_UTF16_LE: "is UTF-16 text: add --encoding utf-16",
     codecs.BOM_UTF16_BE: "is UTF-16 text: add --encoding utf-16",
@@ -36,7 +38,7 @@ class Source:
         self._encoding, self._on_progress = encoding, on_progress
         self._stack = ExitStack()
         try:
-            opened = sys.stdin.buffer if str(path) == "-" else self._stack.enter_context(Path(path).open("rb"))
+            opened = sys.stdin.buffer if str(path) == "-" else self._stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
         except OSError as error:
             raise InputError(f"cannot read {self.name}: {error.strerror}") from error
         self._file = cast(io.BufferedReader, opened)
@@ -61,21 +63,31 @@ class Source:
     def chunks(self) -> Iterator[bytes]:
         if self._encoding is None:
             return self._bytes()
-        if codecs.lookup(self._encoding).name == "utf-8":
-            return self._utf8()
-        return (text.encode() for text in codecs.iterdecode(self._bytes(), self._encoding, "replace"))
+        try:
+            is_utf8 = "".encode(self._encoding) == b"" and codecs.lookup(self._encoding).name == "utf-8"
+        except LookupError as error:
+            raise SettingError(f"--encoding: {self._encoding!r} is not a text encoding such as cp1252") from error
+        return self._checked(self._bytes() if is_utf8 else self._recoded(self._encoding))
 
-    def _utf8(self) -> Iterator[bytes]:
-        for number, chunk in enumerate(self._bytes()):
-            for mark, advice in _NOT_TEXT.items():
-                if not number and chunk.startswith(mark):
-                    raise InputError(f"{self.name} {advice}")
-            yield chunk
+    def _recoded(self, encoding: str) -> Iterator[bytes]:
+        try:
+            yield from (text.encode() for text in codecs.iterdecode(self._bytes(), encoding, "replace"))
+        except UnicodeError as error:
+            raise InputError(f"{self.name} is not {encoding} text ({error})") from error
+
+    def _checked(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        first = next(chunks, b"")
+        for mark, advice in _NOT_TEXT.items():
+            if first.startswith(mark):
+                raise InputError(f"{self.name} {advice}")
+        # Spreadsheets on a Mac can still end lines with a bare carriage return.
+        bare = b"\n" not in first and b"\r" in first[:-1]
+        return (chunk.replace(b"\r", b"\n") if bare else chunk for chunk in chain([first], chunks))
 
     def _bytes(self) -> Iterator[bytes]:
         done = 0
         try:
-            packed = hasattr(self._file, "peek") and self._file.peek(2).startswith(b"\x1f\x8b")
+            packed = hasattr(self._file, "peek") and self._file.peek(2).startswith(GZIP)
             stream = gzip.GzipFile(fileobj=self._file) if packed else self._file
             # A pipe gives what it has, so that a slow writer's lines are not held back.
             while chunk := stream.read(CHUNK) if packed else stream.read1(CHUNK):

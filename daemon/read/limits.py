@@ -6,6 +6,8 @@ MAX_NESTING = 100
 """The depth of objects and arrays in one record."""
 MAX_NAME = 1024
 """The characters in a key, a symbol or an id."""
+MAX_STATES = 200_000
+"""How many properties of devices are remembered, to tell which have changed. The stalest is forgotten."""
 MANY_SYMBOLS = 10_000
 """An alphabet that reaches this size draws a warning, well before it is full."""
 

@@ -1,64 +1,79 @@
 """Messages and files in, batches of events out."""
 
-import codecs
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from offbeat.daemon.read.block import Block, Decoder
+from offbeat.daemon.read.advice import Inquest, Warnings
+from offbeat.daemon.read.block import Decoder
 from offbeat.daemon.read.block import Message as Message
 from offbeat.daemon.read.block import Rejection as Rejection
 from offbeat.daemon.read.events import Events
 from offbeat.daemon.read.files import Progress, Source
-from offbeat.daemon.read.formats.json import Json
-from offbeat.daemon.read.formats.strings import Abbadingo, Keyed, Pautomac
+from offbeat.daemon.read.formats.devices import Devices
 from offbeat.daemon.read.options import InputOptions
+from offbeat.daemon.read.presets import decoder_of, resolved
+from offbeat.daemon.read.stream import Cutter, bus_block
 from offbeat.online.batch import Batch
 from offbeat.online.errors import InputError
 from offbeat.online.state import State
 from offbeat.online.symbols import Alphabet, Vocabulary
-
-_DECODERS: dict[str, type[Decoder]] = {"json": Json, "strings": Keyed, "pautomac": Pautomac, "abbadingo": Abbadingo}
+from offbeat.online.templates.miner import Templates
 
 
 class Reader:
+    """Raises SettingError at once if the options make no sense. A bad record goes to `on_reject`, and is skipped."""
+
     def __init__(self, options: InputOptions, on_reject: Callable[[Rejection], None]) -> None:
         self._options, self._on_reject = options, on_reject
-        self._events = Events(options)
-        self._bus = self._decoder()
-
-    def _decoder(self) -> Decoder:
-        return _DECODERS[self._options.format or "json"](self._events.paths)
+        self._warnings = Warnings()
+        self._states: OrderedDict[tuple[str, str], str] = OrderedDict()
+        self._vocabulary: Vocabulary | None = None
+        _, self._events, self._decoder = self._parts(None)
 
     def messages(self, messages: Sequence[Message]) -> Batch:
-        block = Block.of(messages, self._on_reject)
-        return self._events.batch(block, self._bus.decode(block))
+        """How messages are grouped into calls changes nothing."""
+        self._check_alphabet(self._events)
+        block = bus_block(messages, self._decoder, self._on_reject)
+        return self._events.batch(block, self._decoder.decode(block))
 
     def file(self, path: str | Path, on_progress: Progress | None = None) -> Iterator[Batch]:
-        decoder, rest, line, rows = self._decoder(), b"", 1, 0
-        with Source(path, self._options.encoding, on_progress) as source:
-            chunks = source.chunks()
-            while True:
-                chunk = next(chunks, b"")
-                data = (rest + chunk).removeprefix(codecs.BOM_UTF8)
-                cut = data.rfind(b"\n") + 1 if chunk and decoder.by_line else len(data)
-                block = Block.of([Message(source.name, data[:cut], source.written, False)], self._on_reject)
-                block.file, block.line, block.final = source.name, line, not chunk
-                table = decoder.decode(block)
-                cut = cut if table.rest is None else table.rest
-                rest, line = data[cut:], line + data.count(b"\n", 0, cut)
-                if batch := self._events.batch(block, table):
-                    rows += len(batch)
+        """`path` may be gzipped, or `-` for standard input. Raises InputError if it gives no event at all."""
+        options, events, decoder = self._parts(path)
+        inquest, fruitful = Inquest(self._on_reject), False
+        with Source(path, None if decoder.binary else options.encoding, on_progress) as source:
+            for block, table in Cutter(source, decoder, options.recorded, inquest.reject).tables():
+                if batch := events.batch(block, table):
+                    fruitful = True
+                    if not decoder.binary:
+                        self._warnings.check_encoding(block, table.rest or len(block.data))
                     yield batch
-                if not chunk:
-                    break
-        if not rows:
-            raise InputError(f"nothing in {path} could be read")
+                    self._check_alphabet(events)
+                elif not fruitful:
+                    inquest.note(block, table)
+        if not fruitful:
+            raise InputError(inquest.verdict(source.name, options))
 
     def vocabulary(self, path: str | Path | None = None) -> Vocabulary:
-        return Alphabet()
+        """A fresh vocabulary for this file's symbols, or the bus's. The reader warns if it grows too large."""
+        self._vocabulary = Templates(self._options.pin) if self._parts(path)[1].templated else Alphabet()
+        return self._vocabulary
 
     def state(self) -> State:
-        return {}
+        return {"devices": [[*place, value] for place, value in self._states.items()]}
 
     def restore(self, state: State) -> None:
-        pass
+        self._states.clear()
+        self._states.update(((device, name), value) for device, name, value in state.get("devices", []))
+
+    def _parts(self, path: str | Path | None) -> tuple[InputOptions, Events, Decoder]:
+        options = resolved(self._options, path)
+        events = Events(options, self._warnings)
+        decoder = decoder_of(options)(events.needs)
+        if isinstance(decoder, Devices):
+            decoder.states = self._states
+        return options, events, decoder
+
+    def _check_alphabet(self, events: Events) -> None:
+        if self._vocabulary is not None:
+            self._warnings.check_alphabet(len(self._vocabulary.names), events.source, events.templated)

@@ -51,8 +51,10 @@ class Times:
             except (ValueError, re.error) as error:
                 raise SettingError(f"--time-format: {spelling!r} is not a strptime format ({error})") from error
 
-    def read(self, values: Sequence[Any], arrivals: Array) -> Array:
+    def read(self, values: Sequence[Any] | Array, arrivals: Array) -> Array:
         """`arrivals` says when each value was seen, which settles the year of a date that has none."""
+        if isinstance(values, np.ndarray):
+            return self.read(values.tolist(), arrivals) if self._spelling else _from_epoch(values.astype(np.float64))
         kinds = set(map(type, values))
         if not self._spelling:
             try:

@@ -10,26 +10,28 @@ from functools import lru_cache
 
 from offbeat.online.templates.mask import MARK
 
-_OUTCOMES = frozenset(
-    """
-    abort accept ack active add alarm alert allow attach available bad begin bind broken busy cancel clear close commit
-    complete connect crash create crit critical dead debug delete deny detach disable disconnect done down drop
-    emerg enable end enter err error exception exit fail fails failure false fatal fault finish flush found full get good
-    halt head healthy high idle inactive info init insert invalid join kill leave load lock login logout lost low mount
-    no normal not notice off offline ok on online open options panic patch pause post put read ready reboot receive
-    refuse reject release reload remove reset restart resume retry rollback run save select send sent set severe shut
-    shutdown sleep start startup stop stuck success successful successfully suspend timeout trace true unable
-    unavailable unhealthy unknown unload unlock unmount unreachable up update valid wait wake warn warning write yes
-    """.split()
-)
-_NAMING = frozenset(
-    """
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_OUTCOMES = _words("""
+    abort accept ack active add alarm alert allow attach available bad begin bind broken busy cancel clear close
+    commit complete connect crash create crit critical dead debug delete deny detach disable disconnect done down
+    drop emerg enable end enter err error exception exit fail fails failure false fatal fault finish flush found
+    full get good halt head healthy high idle inactive info init insert invalid join kill leave load lock login
+    logout lost low mount no normal not notice off offline ok on online open options panic patch pause post put read
+    ready reboot receive refuse reject release reload remove reset restart resume retry rollback run save select
+    send sent set severe shut shutdown sleep start startup stop stuck success successful successfully suspend
+    timeout trace true unable unavailable unhealthy unknown unload unlock unmount unreachable up update valid wait
+    wake warn warning write yes
+""")
+_NAMING = _words("""
     user username account customer client member owner group tenant author sender recipient host hostname server
     machine node peer domain name named tag label title file directory folder pkg package app application program
     table database bucket queue topic
-    """.split()
-)
-_PREPOSITIONS = frozenset(["for", "from", "by", "of", "as", "at"])
+""")
+_PREPOSITIONS = _words("for from by of as at")
 _CODE = re.compile(r".+[A-Z].*|.*[^\x00-\u2fff].*")
 """SCREEN_ON, closeQs and IOException are constants of a program. So is a phrase in a script that has no spaces."""
 

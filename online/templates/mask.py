@@ -37,7 +37,9 @@ MARK = "<*>"
 MAX_TEMPLATE = 1000
 """A masked line is cut after this many bytes."""
 
-_COLOURS = re.compile(r"(?:\x1b|#033|\\033|\\x1[bB]|\\u001[bB]|\\e)\[[0-9;:?]*[A-Za-z]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?")
+_COLOURS = re.compile(
+    r"(?:\x1b|#033|\\033|\\x1[bB]|\\u001[bB]|\\e)\[[0-9;:?]*[A-Za-z]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?"
+)
 _NEWLINE, _SPACE, _LESS, _STAR, _GREATER, _DASH, _COLON, _EQUALS = b"\n <*>-:="
 # No UTF-8 holds these two bytes, so they can bracket a pinned word.
 _PIN, _UNPIN = 0xFE, 0xFF

@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from offbeat.online.batch import NOTHING, Column
+from offbeat.online.errors import SettingError
 from offbeat.online.state import State
 from offbeat.online.symbols import OTHER, UNSEEN, Run
 from offbeat.online.templates.evidence import evidence, is_named, is_outcome
@@ -184,6 +185,10 @@ class Templates:
         }
 
     def restore(self, state: State) -> None:
+        if "templates" not in state:
+            raise SettingError(
+                "the state was learned from symbols, not free text: use the same options, or a new folder"
+            )
         self.names, self.overflowed = list(state["names"]), state["overflowed"]
         self._families = {}
         self._forget()

@@ -5,15 +5,15 @@ msgspec then decodes the whole block in one call, and builds only the fields tha
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from offbeat.daemon.read.block import WHOLE, Block, Cause, Decoder, Table, Values
-from offbeat.daemon.read.fields import pluck, splits
+from offbeat.daemon.read.block import WHOLE, Block, Cause, Decoder, Needs, Table, Values
+from offbeat.daemon.read.fields import pluck, splits, table_of
 from offbeat.daemon.read.limits import MAX_NESTING
 from offbeat.online.jit import Array, hot, lean
 from offbeat.online.spans import as_array, as_text
@@ -25,14 +25,15 @@ _FAULTS: dict[int, tuple[Cause, str]] = {
     _TOO_DEEP: ("nesting", f"nested more than {MAX_NESTING} deep"),
 }
 _NEWLINE, _SPACE, _QUOTE, _COMMA, _COLON, _BACKSLASH, _OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST = b'\n ",:\\{}[]'
+_WORDY = np.array([chr(byte).isalnum() for byte in range(256)])
 
 
 class Json(Decoder):
     by_line = False
 
-    def __init__(self, paths: Sequence[str]) -> None:
-        super().__init__(paths)
-        names = dict.fromkeys(name for path in paths for name, _ in splits(path) if _is_plain(name))
+    def __init__(self, needs: Needs) -> None:
+        super().__init__(needs)
+        names = dict.fromkeys(name for path in needs.paths for name, _ in splits(path) if _is_plain(name))
         self._slots = {name: f"field{number}" for number, name in enumerate(names)}
         fields = [(slot, Any, None) for slot in self._slots.values()]
         rename = {slot: name for name, slot in self._slots.items()}
@@ -56,28 +57,62 @@ class Json(Decoder):
                 return [as_text(block.data[start:end]) for start, end in spans.tolist()]
             return pluck(named, path)
 
-        return Table(spans[:, 0], field, lambda: _lenient(block.data[spans[0, 0] : spans[0, 1]]), rest)
+        return Table(spans[:, 0], field, lambda: document(block.data[spans[0, 0] : spans[0, 1]]), rest)
 
     def _one(self, block: Block, start: int, end: int) -> Any:
         try:
             return self._decoder.decode(block.data[start:end])
         except ValueError:
-            pass
-        try:
-            record = _lenient(block.data[start:end])
-        except ValueError as error:
-            return block.reject(start, "syntax", f"not valid JSON ({getattr(error, 'msg', 'a number is too long')})")
-        return self._record(*map(record.get, self._slots))
+            record = _document_at(block, start, end)
+            return None if record is None else self._record(*map(record.get, self._slots))
+
+
+class Envelopes(Decoder):
+    """The base of formats in which one JSON object holds any number of records."""
+
+    by_line = False
+    shape: str
+    """What an object should be, for the user."""
+
+    def unwrap(self, envelope: dict[str, Any]) -> Iterable[dict[str, Any]]:
+        """May take the shape for granted: an error from a missing or mistyped part rejects the object."""
+        raise NotImplementedError
+
+    def decode(self, block: Block) -> Table:
+        spans, _, rest = _objects(block)
+        offsets: list[int] = []
+        records: list[dict[str, Any]] = []
+        for start, end in spans.tolist():
+            if (envelope := _document_at(block, start, end)) is None:
+                continue
+            try:
+                records += list(self.unwrap(envelope))
+            except (AttributeError, LookupError, TypeError, ValueError):
+                block.reject(start, "syntax", f"not {self.shape}")
+            offsets += [start] * (len(records) - len(offsets))
+        return table_of(offsets, records, rest)
+
+
+def document(data: bytes) -> Any:
+    """Real producers also write NaN, raw tabs and broken characters, which JSON and msgspec forbid."""
+    try:
+        return msgspec.json.decode(data)
+    except ValueError:
+        value = json.loads(data.decode(errors="replace"), strict=False)
+        return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
+
+
+def _document_at(block: Block, start: int, end: int) -> Any:
+    try:
+        return document(block.data[start:end])
+    except ValueError as error:
+        block.reject(start, "syntax", f"not valid JSON ({getattr(error, 'msg', 'a number is too long')})")
+        return None
 
 
 def _is_plain(name: str) -> bool:
     """Whether msgspec can take this as a field's name."""
     return name.isprintable() and '"' not in name and "\\" not in name
-
-
-def _lenient(data: bytes) -> Any:
-    """Real producers write NaN, raw tabs and bytes that are not UTF-8, which JSON and msgspec forbid."""
-    return json.loads(data.decode("utf-8", "replace"), strict=False)
 
 
 def _objects(block: Block) -> tuple[Array, Array, int]:
@@ -88,8 +123,8 @@ def _objects(block: Block) -> tuple[Array, Array, int]:
     count, rest = _frame(data, block.bounds, block.final, objects, found)
     found = found[:count]
     if found[:, 2].any():
-        for start, _, fault in found[found[:, 2] != _OBJECT].tolist():
-            block.reject(start, *_FAULTS[fault])
+        for fault, (cause, detail) in _FAULTS.items():
+            block.reject(found[found[:, 2] == fault, 0], cause, detail)
         found = found[found[:, 2] == _OBJECT]
     return found[:, :2].copy(), objects[:rest], rest
 
@@ -133,6 +168,11 @@ def _other_end(data: Array, at: int, stop: int, listed: bool) -> int:
 
 
 @hot
+def _awaits_value(byte: int) -> bool:
+    return byte in (_COMMA, _COLON, _OPEN_LIST)
+
+
+@hot
 def _object_end(data: Array, start: int, stop: int, indent: int) -> tuple[int, int]:
     at, depth, deepest, last = start, 0, 0, start
     line = -1
@@ -148,9 +188,8 @@ def _object_end(data: Array, start: int, stop: int, indent: int) -> tuple[int, i
         elif byte in (_OPEN, _OPEN_LIST):
             # A brace that begins a line, no further in than this object's own, starts the next record. Only in
             # an object that is laid out over many lines can it be a value instead.
-            if byte == _OPEN and last < line and at - line <= indent:
-                if packed or data[last] not in (_COMMA, _COLON, _OPEN_LIST):
-                    return line - 1, _CUT_OFF
+            if byte == _OPEN and last < line and at - line <= indent and (packed or not _awaits_value(data[last])):
+                return line - 1, _CUT_OFF
             depth += 1
             deepest = max(deepest, depth)
         elif byte in (_CLOSE, _CLOSE_LIST):
@@ -158,6 +197,8 @@ def _object_end(data: Array, start: int, stop: int, indent: int) -> tuple[int, i
             if depth == 0:
                 return at + 1, _TOO_DEEP if deepest > MAX_NESTING else _OBJECT
         elif byte == _NEWLINE:
+            if at + 1 < stop and _WORDY[data[at + 1]] and not _awaits_value(data[last]):
+                return at, _CUT_OFF
             packed = packed or (line < 0 and last > start)
             line = at + 1
         if byte > _SPACE:

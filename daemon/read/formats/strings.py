@@ -1,11 +1,10 @@
 """One whole sequence a line: `strings`, and the formats of the PAutomaC and Abbadingo competitions."""
 
 import logging
-from collections.abc import Sequence
 
 import numpy as np
 
-from offbeat.daemon.read.block import Block, Decoder, Strings, Table, Values
+from offbeat.daemon.read.block import Block, Decoder, Needs, Strings, Table, Values
 from offbeat.online.batch import NOTHING, Column
 from offbeat.online.jit import Array, lean
 from offbeat.online.spans import as_array, span_column
@@ -24,8 +23,7 @@ class Keyed(Decoder):
         keys = span_column(block.data, lines[:, _KEY_START], lines[:, _KEY_END])
         keys.codes[lines[:, _KEY_START] == lines[:, _KEY_END]] = NOTHING
         good = lines[:, _COMMAS] <= 1
-        for start in lines[~good, _START].tolist():
-            block.reject(start, "syntax", "more than one comma: write `key,a b c`, with spaces between the symbols")
+        block.reject(lines[~good, _START], "syntax", "more than one comma: write `key,a b c`, with spaces between")
         if not good.all():
             words = words[np.repeat(good, lines[:, _WORDS])]
         fields: dict[str, Values] = {"key": keys[good], "symbols": Strings(lines[good, _WORDS], words)}
@@ -39,8 +37,8 @@ class Pautomac(Decoder):
     """How many numbers come before the symbols. The last is the length."""
     layout = "length s1 s2 ..."
 
-    def __init__(self, paths: Sequence[str]) -> None:
-        super().__init__(paths)
+    def __init__(self, needs: Needs) -> None:
+        super().__init__(needs)
         self._promised: int | None = None
         self._lines = 0
 
@@ -54,8 +52,7 @@ class Pautomac(Decoder):
         header = np.zeros(len(lines), np.bool_)
         if block.file and len(lines) and not self._lines and counts[0] == 2 and numbers[words.codes[:2]].min() >= 0:
             header[0], self._promised = True, int(numbers[words.codes[0]])
-        for start in lines[~good & ~header, _START].tolist():
-            block.reject(start, "syntax", f"expected `{self.layout}`, with as many symbols as the length says")
+        block.reject(lines[~good & ~header, _START], "syntax", f"expected `{self.layout}`, with that many symbols")
         self._count(block, len(lines))
         good &= ~header
         wanted = np.repeat(good, counts)
@@ -89,8 +86,9 @@ def _split(block: Block, *, keyed: bool) -> tuple[Array, Column]:
     """A row for each line that is not blank, and all their words."""
     lines = np.empty((len(block.newlines) + 1, 5), np.int64)
     starts, ends = np.empty((2, len(block.data) // 2 + 1), np.int64)
-    rows, words = _find_words(as_array(block.data), keyed, lines, starts, ends)
-    return lines[:rows], span_column(block.data, starts[:words], ends[:words])
+    data = block.data.replace("\N{NO-BREAK SPACE}".encode(), b"  ")
+    rows, words = _find_words(as_array(data), keyed, lines, starts, ends)
+    return lines[:rows], span_column(data, starts[:words], ends[:words])
 
 
 @lean

@@ -1,0 +1,99 @@
+"""Bytes as blocks for a decoder: messages from a bus, or a file cut where its records end."""
+
+import codecs
+import re
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from offbeat.daemon.read.block import Block, Decoder, Message, Rejection, Table
+from offbeat.daemon.read.files import GZIP, Source
+from offbeat.daemon.read.limits import MAX_BYTES, too_large
+from offbeat.online.errors import InputError
+from offbeat.online.spans import as_text
+
+# A topic may hold spaces, which only a JSON payload lets one tell from the space after it.
+_RECORDED = re.compile(rb"([^{\n]*?/[^{\n/]*?) (\{.*)|(\S*) ?(.*)", re.DOTALL)
+_SHORT = 1 << 16
+
+
+def bus_block(messages: Sequence[Message], decoder: Decoder, on_reject: Callable[[Rejection], None]) -> Block:
+    block = Block.of(messages, on_reject)
+    # Searching for one byte is far quicker than for several, and nearly always settles it.
+    odd = any(mark[:1] in block.data and mark in block.data for mark in (GZIP, codecs.BOM_UTF8))
+    if not odd and len(block.data) <= MAX_BYTES:
+        return block
+    return Block.of(
+        [message._replace(payload=_unpacked(message, decoder, on_reject)) for message in messages], on_reject
+    )
+
+
+def _unpacked(message: Message, decoder: Decoder, on_reject: Callable[[Rejection], None]) -> bytes:
+    payload = message.payload
+    if len(payload) <= MAX_BYTES and payload.startswith(GZIP):
+        try:
+            payload = (unpacker := zlib.decompressobj(31)).decompress(payload, MAX_BYTES + 1)
+            whole = unpacker.eof or len(payload) > MAX_BYTES
+        except zlib.error:
+            whole = False
+        if not whole:
+            on_reject(Rejection(message.topic, "syntax", "damaged gzip data"))
+            return b""
+    if len(payload) > MAX_BYTES:
+        on_reject(Rejection(message.topic, "size", too_large("message")))
+        return b""
+    return payload if decoder.binary else payload.replace(codecs.BOM_UTF8, b"")
+
+
+class Cutter:
+    """Feeds a file to a decoder, and carries each unfinished record over to the next block."""
+
+    def __init__(
+        self, source: Source, decoder: Decoder, recorded: bool, on_reject: Callable[[Rejection], None]
+    ) -> None:
+        self._source, self._decoder, self._recorded, self._on_reject = source, decoder, recorded, on_reject
+        self._rest, self._line = b"", 1
+
+    def tables(self) -> Iterator[tuple[Block, Table]]:
+        chunks = iter(self._source.chunks())
+        waiting: list[bytes] = []
+        size = 0
+        for chunk in chunks:
+            waiting.append(chunk)
+            size += len(chunk)
+            # A long record is looked at again only once it has doubled, which keeps the work linear.
+            due = len(self._rest) < _SHORT or size >= len(self._rest) or chunk.endswith(b"}\n")
+            if due or size + len(self._rest) > MAX_BYTES:
+                yield self._cut(b"".join([self._rest, *waiting]), final=False)
+                waiting, size = [], 0
+                if len(self._rest) > MAX_BYTES:
+                    self._skip_line(chunks)
+        yield self._cut(b"".join([self._rest, *waiting]), final=True)
+
+    def _cut(self, data: bytes, *, final: bool) -> tuple[Block, Table]:
+        if not self._decoder.binary and b"\xef" in data:
+            data = data.replace(codecs.BOM_UTF8, b"")
+        by_line = self._recorded or self._decoder.by_line
+        end = data.rfind(b"\n") + 1 if by_line and not final else len(data)
+        block = Block.of(self._messages(data[:end]), self._on_reject)
+        block = replace(block, file=self._source.name, line=self._line, final=final or self._recorded)
+        table = self._decoder.decode(block)
+        if table.rest is not None and not self._recorded:
+            end = table.rest
+        self._rest = data[end:]
+        self._line += int(block.newlines.searchsorted(end))
+        return block, table
+
+    def _messages(self, data: bytes) -> list[Message]:
+        if not self._recorded:
+            return [Message(self._source.name, data, self._source.written, False)]
+        lines = (_RECORDED.fullmatch(line.removesuffix(b"\r")) for line in data.split(b"\n"))
+        pairs = ((line[1], line[2]) if line[1] else (line[3], line[4]) for line in lines if line)
+        return [Message(as_text(topic), payload, self._source.written, False) for topic, payload in pairs]
+
+    def _skip_line(self, chunks: Iterable[bytes]) -> None:
+        if self._decoder.binary:
+            raise InputError(f"{self._source.name}: {too_large('record')}, or the file is damaged")
+        self._on_reject(Rejection(f"{self._source.name}:{self._line}", "size", too_large("line or record")))
+        self._line += self._rest.count(b"\n") + 1
+        self._rest = next((chunk.partition(b"\n")[2] for chunk in chunks if b"\n" in chunk), b"")
