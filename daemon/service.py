@@ -1,4 +1,4 @@
-"""The daemon: puts a state folder, a broker, the streams and the HTTP server together, and runs them until told to stop."""
+"""The daemon: puts a state folder, a broker, the streams and the HTTP server together."""
 
 import asyncio
 import gc

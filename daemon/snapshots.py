@@ -91,6 +91,7 @@ async def fetch(
     login: Any = {"username": address.username, "password": address.password, "tls_context": address.tls}
     async with asyncio.timeout(timeout), aiomqtt.Client(address.host, address.port, **login) as client:
         await client.subscribe(f"{out}/{stream}/model/#", qos=1)
-        async for message in client.messages:
+        while True:
+            message = await anext(client.messages)
             if (model := assembler.add(message.topic.value, message.payload)) is not None:
                 return model

@@ -34,7 +34,7 @@ class Suspect:
         os.close(self._file)
 
     def is_at(self, position: int) -> bool:
-        return self._suspect[0] == position
+        return bool(self._suspect[0] == position)
 
     def guilty_part(self, position: int) -> int | None:
         guilty = self.is_at(position) and self._suspect[1] != WHOLE and self._strikes >= _GUILTY

@@ -26,7 +26,7 @@ def embedded(address: Address) -> Iterator[Address]:
     try:
         from iotcore import Broker
     except ImportError:
-        raise SettingError("the embedded broker is not installed: pip install 'offbeat[demo]'") from None
+        raise SettingError("the embedded broker needs offbeat's demo extra: pip install iotcore") from None
     host = "127.0.0.1" if address.host == "localhost" else address.host
     port = address.port or free_port(host, 1883)
     with Broker(port=port, listen=host, max_payload_size=MAX_BYTES):

@@ -69,7 +69,7 @@ def application(streams: dict[str, Stream], access: Access) -> web.Application:
 async def serving(config: Config, folder: StateFolder, streams: dict[str, Stream]) -> AsyncIterator[str]:
     """Gives the server's URL. The health probes answer from the start, before `streams` is filled."""
     host, port = listen_address(config.daemon.http)
-    access = Access(_token(config, folder, host), secrets.token_urlsafe(32))
+    access = Access(choose_token(config, folder, host), secrets.token_urlsafe(32))
     quiet = logging.Logger("http", logging.CRITICAL)  # A malformed request would be logged with its secrets.
     runner = web.AppRunner(application(streams, access), access_log=None, logger=quiet, shutdown_timeout=1)
     await runner.setup()
@@ -77,7 +77,7 @@ async def serving(config: Config, folder: StateFolder, streams: dict[str, Stream
         try:
             await web.TCPSite(runner, host, port).start()
         except OSError as error:
-            reason = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             raise SettingError(f"cannot listen on {join(host, port)} ({reason}): choose another with --http") from error
         bound, port, *_ = runner.addresses[0]
         url = f"http://{join(_EVERYWHERE.get(bound, bound), port)}"
@@ -98,7 +98,7 @@ def listen_address(text: str) -> tuple[str, int]:
     raise SettingError(f"--http must be HOST:PORT, not {text!r}")
 
 
-def _token(config: Config, folder: StateFolder, host: str) -> str | None:
+def choose_token(config: Config, folder: StateFolder, host: str) -> str | None:
     token = secret(config.daemon.http_token_file, "OFFBEAT_HTTP_TOKEN")
     if token or is_loopback(host):
         return token

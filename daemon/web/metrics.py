@@ -6,7 +6,6 @@ from typing import Any, get_args
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
-from prometheus_client.utils import floatToGoString
 
 from offbeat.daemon.read.block import Cause
 from offbeat.daemon.stream.report import Loss, Report
@@ -80,7 +79,7 @@ class _Streams(Collector):
         description = "From a message's arrival to its verdicts, for the first message of each commit."
         family = HistogramMetricFamily("offbeat_latency_seconds", description, labels=["stream"])
         for stream in self._streams.values():
-            buckets = [(floatToGoString(bound), count) for bound, count in stream.latency.cumulative()]
+            buckets = [(str(bound).replace("inf", "+Inf"), count) for bound, count in stream.latency.cumulative()]
             family.add_metric([stream.name], buckets, stream.latency.total)
         return family
 
