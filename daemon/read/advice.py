@@ -106,8 +106,6 @@ class Inquest:
 
     def _likely_format(self, options: InputOptions) -> str:
         first = self._start.split(b"\n")[0]
-        if first.count(b"\0") > len(first) / 3:
-            return "--encoding utf-16-le"
         if first.startswith((b"{", b"[{")) or first.strip() == b"[":
             return "mending the first line that is named above" if options.format == "json" else "--format json"
         return "another --format: text for raw log lines, csv for a table, or strings for one sequence a line"

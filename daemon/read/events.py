@@ -72,7 +72,9 @@ class Events:
             times = np.where(untimed, block.times[messages], times)
             flags = flags | np.where(untimed, ARRIVAL + DELAYED * block.delayed[messages], 0).astype(np.uint8)
         sources = records.topics if block.file is None else Column.constant(block.file, len(records))
-        ids = self._id and filled(self._named(self._id, records, sieve), Column.constant("", len(records)))
+        ids = None
+        if self._id:
+            ids = filled(self._named(self._id, records, sieve), Column.constant("", len(records)))
         raw = Column.of(text.rstrip()[: 4 * MAX_NAME] for text in records.texts) if self._raw_text else None
         batch = Batch(keys, symbols, times, flags, sources, block.lines_at(table.offsets), ids, raw)
         if strings is not None:
@@ -80,7 +82,7 @@ class Events:
         return batch if sieve.good.all() else batch[sieve.good]
 
     def _symbols(self, records: Records, keys: Column, sieve: Sieve) -> Column:
-        named = self._symbol and sieve.short(self._symbol.names(records), "the symbol")
+        named = sieve.short(self._symbol.names(records), "the symbol") if self._symbol else None
         if named is not None and not self.templated:
             return named
         masked = self._masker(self._without_keys(records.texts, keys))

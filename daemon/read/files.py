@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import os
+import re
 import stat
 import sys
 import time
@@ -80,6 +81,8 @@ class Source:
         for mark, advice in _NOT_TEXT.items():
             if first.startswith(mark):
                 raise InputError(f"{self.name} {advice}")
+        if re.match(rb"(?:[^\0]\0){4}", first):
+            raise InputError(f"{self.name} is UTF-16 text: add --encoding utf-16-le")
         # Spreadsheets on a Mac can still end lines with a bare carriage return.
         bare = b"\n" not in first and b"\r" in first[:-1]
         return (chunk.replace(b"\r", b"\n") if bare else chunk for chunk in chain([first], chunks))

@@ -102,8 +102,9 @@ class Times:
             if re.search("%[YyGcx]", self._spelling):
                 return self._seconds(datetime.strptime(text, self._spelling))
             return self._latest(datetime.strptime(f"2000 {text}", f"%Y {self._spelling}"), arrival)
-        if _is_epoch(text):
-            return float(_from_epoch(np.array(float(text))))
+        # Some locales write a decimal comma. After ten digits it cannot be one that groups thousands.
+        if _is_epoch(number := text.replace(",", ".") if text.find(",") >= 10 else text):
+            return float(_from_epoch(np.array(float(number))))
         if re.fullmatch(r"\d{8}T?\d{6}\S*", text):
             return self._seconds(datetime.fromisoformat(f"{text[:8]}T{text[8:].lstrip('T')}"))
         try:

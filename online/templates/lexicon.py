@@ -31,11 +31,11 @@ _WORDS = {
     SUFFIX: "com net org edu gov mil io dev local localdomain lan internal arpa corp biz txt log csv json xml yaml yml "
     "conf cfg ini html htm php pdf png jpg jpeg gif zip gz tar jar exe dll so tmp dat doc docx xls xlsx py js sh",
     ROOT: "www com org",
-    # Words that only look like hexadecimal.
+    # Words that only look like numbers or ids.
     ENGLISH: "aaaa added babe bead beef cafe ceded dead deaf decade deed deface defaced ebadf facade face faced fade "
-    "faded feed",
+    "faded feed 2fa base64 ec2 http2 ipv4 ipv6 k8s md5 oauth2 sha1 sha256 sha512 socks4 socks5 utf8",
     # Names whose value says who or where, and not what happened.
-    IDENTITY: "user username ruser logname uid host hostname rhost id uuid guid email",
+    IDENTITY: "user username ruser logname uid host hostname rhost email",
     SECRET: "password passwords passwd passphrase passcode secret token credential credentials apikey accesskey "
     "secretkey privatekey sessionid jsessionid jwt",
     # Also everyday words, so they name a secret only before `=`, in quotes, or at the end of a longer name.

@@ -22,6 +22,7 @@ from offbeat.online.templates.lexicon import (
     KINDS,
     LETTER,
     MONTH,
+    NOT_HEX,
     OPENER,
     QUOTE,
     UNIT,
@@ -113,8 +114,7 @@ def _mask_line(data: Array, at: int, out: Array, base: int) -> tuple[int, int]:
             end, seen = atom(data, at)
             value = value_end(data, at, end, seen)
             word = 0 if value else word_kinds(data, at, end)
-            # A name with a digit in it is masked, but what it names may still be a secret.
-            if seen & LETTER and not hide and (not value or data[end] == _EQUALS or data[end] == _COLON):
+            if seen & LETTER and not hide:
                 hide, hide_end = named_value(data, at, end, word)
             if value or ((word or byte == _DASH) and _joins_value(data, at, end, word, out, base, to)):
                 at, to = max(value, end), _put_value(out, base, to)
@@ -145,7 +145,7 @@ def _punctuation(data: Array, at: int, out: Array, base: int, to: int) -> tuple[
         return at + 3, _put_value(out, base, to)
     if byte == _LESS and KINDS[data[end]] & DIGIT and data[run_end(data, end, ATOM)] == _SPACE:
         return end, to  # As in "<1 ms".
-    if byte == _COLON and data[end] == _COLON and KINDS[data[at + 2]] & DIGIT:
+    if byte == _COLON and data[end] == _COLON and not KINDS[data[at + 2]] & NOT_HEX and not KINDS[data[at - 1]] & ATOM:
         return at + 2, to  # As in "::1".
     if byte == _PIN:
         while data[end] != _UNPIN and data[end] != _NEWLINE:

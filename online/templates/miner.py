@@ -29,6 +29,7 @@ Words: TypeAlias = tuple[str, ...]
 Holes: TypeAlias = tuple[int, ...]
 
 _split = re.compile(r"(<\*>|[\w$*]+(?:[-./+'&][\w$*]+)*)").split
+_may_be_hex = re.compile(r"(?!(?:add|bad|dead)$)(?:[a-f]{1,8}|[A-F]{1,8})").fullmatch
 _NEIGHBOURS = 200
 """A new template is compared with this many of its family's latest, which bounds the work for one line."""
 _MOST_HOLES = 4
@@ -61,7 +62,11 @@ class _Family:
             found = self.members.get(_blanked(words, holes))
             if found and found.holes == holes and self.fits(words, holes):
                 return found.symbol
-        return None
+        # Now and then a short hexadecimal number has no digit, and so was not masked.
+        numeric = self.members.get(
+            tuple(MARK if _may_be_hex(word) and word not in self.pins else word for word in words)
+        )
+        return numeric.symbol if numeric else None
 
     def fits(self, words: Words, holes: Holes) -> bool:
         """A hole takes no pinned word. It takes "failed" only where a name is due."""
@@ -121,7 +126,7 @@ class Templates:
 
     def encode(self, column: Column) -> Run:
         table = np.array([*(self._known.get(line, UNSEEN) for line in column.values), NOTHING], np.int32)
-        codes, folds = column.codes, []
+        codes = column.codes
         new = np.flatnonzero(table[codes] == UNSEEN)
         firsts = new[np.sort(np.unique(codes[new], return_index=True)[1])]
         for row, code in zip(firsts.tolist(), codes[firsts].tolist(), strict=True):
@@ -139,7 +144,7 @@ class Templates:
         ids = table[codes]
         if len(self.names) > MAX_TEMPLATES:
             self.overflowed += int(np.count_nonzero(ids == MAX_TEMPLATES))
-        return Run(ids, folds)
+        return Run(ids, [])
 
     def _family(self, line: str) -> tuple[_Family, Words]:
         parts = _split(line)
@@ -177,7 +182,7 @@ class Templates:
         return target, [(source, target) for source in sources]
 
     def state(self) -> State:
-        live = [[*template] for family in self._families.values() for template in family.members.values()]
+        live = [template for family in self._families.values() for template in family.members.values()]
         return {
             "names": list(self.names),
             "templates": [[symbol, list(holes)] for symbol, holes in live],

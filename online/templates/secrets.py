@@ -50,7 +50,7 @@ def named_value(data: Array, start: int, end: int, word: int) -> tuple[int, int]
     value = run_end(data, at, BLANK)
     if sign == _EQUALS and data[run_end(data, value, ATOM)] == _EQUALS and value > at and data[at - 2] != _SPACE:
         return at, at  # Empty, and the next name follows.
-    if not sure and word_kinds(data, value, run_end(data, value, ATOM)) & PROSE:
+    if not sure and not name & HEADER and word_kinds(data, value, run_end(data, value, ATOM)) & PROSE:
         return 0, 0
     return _value(data, value, name)
 

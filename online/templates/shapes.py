@@ -31,7 +31,7 @@ from offbeat.online.templates.lexicon import (
     word_kinds,
 )
 
-_COLON, _DOT, _SLASH, _BACKSLASH, _APOSTROPHE, _COMMA, _EQUALS, _QUESTION, _PERCENT = b":./\\',=?%"
+_COLON, _DOT, _SLASH, _BACKSLASH, _APOSTROPHE, _COMMA, _EQUALS, _QUESTION, _PERCENT, _DASH = b":./\\',=?%-"
 
 
 @hot
@@ -44,7 +44,8 @@ def atom(data: Array, start: int) -> tuple[int, int]:
             after = KINDS[data[at + 1]]
             if kind & DOT:
                 # A full stop, or a row of dots that leads to a value.
-                if not seen & SLASH and at > start and (after & DOT or not after & ATOM):
+                stops = not after & ATOM or (after & DOT and not seen & SLASH)
+                if stops and seen & (LETTER | DIGIT):
                     return at, seen
             elif kind & BACKSLASH:
                 if after & QUOTE:
@@ -67,12 +68,16 @@ def value_end(data: Array, start: int, end: int, seen: int) -> int:
             return address
     if seen & (SLASH | BACKSLASH) and _is_path(data, start, end, seen):
         return _link_end(data, end) if data[end] == _EQUALS else end
-    if seen & DIGIT or (seen & AT and seen & LETTER):
+    if seen & DIGIT:
+        return 0 if seen & LETTER and word_kinds(data, start, end) & ENGLISH else end
+    if seen & AT and seen & LETTER:
         return end
     if not seen & LETTER:
         return 0
     if seen & DOT:
         return end if _is_host_or_file(data, start, end, seen) else 0
+    if end - start == 17 and data[start + 2] == data[start + 5] == data[start + 14] == _DASH:
+        return end  # A MAC address.
     if not seen & NOT_HEX and end - start >= 4 and seen & LETTER != LETTER:
         return 0 if word_kinds(data, start, end) & ENGLISH else end
     return end if end - start >= 16 and _is_random(data, start, end) else 0
@@ -112,7 +117,7 @@ def _address_end(data: Array, at: int) -> int:
     if not double and colons < 5:
         return 0
     if data[at] == _PERCENT:
-        return run_end(data, at, ATOM)
+        return run_end(data, at + 1, LETTER | DIGIT)
     if KINDS[data[at]] & (LETTER | DIGIT):
         return at - size - 1 if colons > 5 else 0
     return at - 1 if size == 0 and data[at - 2] != _COLON else at
@@ -143,7 +148,9 @@ def _is_host_or_file(data: Array, start: int, end: int, seen: int) -> bool:
     has_port = data[end] == _COLON and KINDS[data[end + 1]] & DIGIT != 0
     # Two letters are a country, unless they are `up`, `on` or `ok`.
     in_country = end - last == 2 and data[last] != ord("o") and data[last + 1] != ord("p")
-    return dots > 1 and (has_port or in_country or word_kinds(data, start, run_end(data, start, LOWER)) & ROOT != 0)
+    if dots == 1:
+        return has_port and end - last <= 4
+    return has_port or in_country or word_kinds(data, start, run_end(data, start, LOWER)) & ROOT != 0
 
 
 @step

@@ -43,7 +43,7 @@ class Json(Decoder):
     def decode(self, block: Block) -> Table:
         spans, objects, rest = _objects(block)
         try:
-            records = self._decoder.decode_lines(objects)
+            records = self._decoder.decode_lines(objects.data)
         except ValueError:
             records = [self._one(block, start, end) for start, end in spans.tolist()]
             spans = spans[np.array([record is not None for record in records], np.bool_)]

@@ -1,0 +1,66 @@
+import pytest
+
+from offbeat.online.errors import SettingError
+from tests.daemon.read.reading import NEW_YEAR, NOW, from_bus, from_file, jsonl
+
+SPELLINGS = [
+    *(NEW_YEAR * 10**power for power in (0, 3, 6, 9)),
+    float(NEW_YEAR),
+    f"{NEW_YEAR}000",
+    f" {NEW_YEAR}.0 ",
+    f"{NEW_YEAR},0",
+    "2026-01-01T00:00:00Z",
+    "2025-12-31T18:30:00.000000000-05:30",
+    "2026-01-01 01:00:00 +0100",
+    "2026-01-01 01:00:00 +0100 CET",
+    "2026-01-01 00:00:00,000",
+    "2026-01-01T02:00+02",
+    "2026-01-01 00:00:00 UTC",
+    "2026-01-01",
+    "2026/1/1 0:00",
+    "20260101T000000Z",
+    "20260101000000",
+    "20260101-00:00:00:000",
+    "1.1.2026 00:00",
+    "01/Jan/2026:01:00:00 +0100",
+    "Thu, 01 Jan 2026 00:00:00 GMT",
+    "Thu Jan  1 00:00:00 2026",
+    "January 1, 2026 12:00 AM",
+    "Jan  1 00:00:00",
+]
+
+
+def times(*values, **options):
+    return from_bus(*(jsonl({"symbol": "a", "time": value}) for value in values), **options).times
+
+
+@pytest.mark.parametrize("group", [1, None])
+def test_every_spelling(group):
+    assert dict(zip(map(repr, SPELLINGS), times(*SPELLINGS, group=group), strict=True)) == dict.fromkeys(
+        map(repr, SPELLINGS), NEW_YEAR
+    )
+
+
+def test_a_date_without_a_year_is_the_latest_such():
+    leap_day = 1709164800  # 2024
+    assert times("Dec 31 23:59:59", "Feb 29 00:00:00") == [NEW_YEAR - 1, leap_day]
+    assert times("1231 23:59", time_format="%m%d %H:%M") == [NEW_YEAR - 60]
+
+
+def test_a_stated_format_and_zone():
+    assert times("02/01/2026 01:00", time_format="%d/%m/%Y %H:%M", timezone="Europe/Oslo") == [NEW_YEAR + 86400]
+    assert times("2026-01-01T01:00:00", "2026-01-01T00:00:00Z", timezone="Europe/Oslo") == [NEW_YEAR] * 2
+
+
+@pytest.mark.parametrize("value", ["01/02/2026", "soon", True, [1], 1e300, "2026-13-01", "9" * 500], ids=range(7))
+def test_an_unreadable_time_loses_no_event(value, caplog):
+    assert from_file(jsonl(*[{"symbol": "a", "time": value}] * 2)).times == [None, None]
+    assert caplog.text.count("--time-format") == 1
+    assert "events:1" in caplog.text
+    assert times(value) == [NOW]
+
+
+@pytest.mark.parametrize("options", [{"timezone": "Mars/Olympus"}, {"time_format": "%Q"}])
+def test_bad_options(options):
+    with pytest.raises(SettingError, match="--time"):
+        times(1, **options)

@@ -1,0 +1,100 @@
+import itertools
+import random
+
+import pytest
+
+from offbeat.online.batch import Column
+from offbeat.online.errors import SettingError
+from offbeat.online.symbols import OTHER, Alphabet
+from offbeat.online.templates import miner
+from offbeat.online.templates.miner import Templates
+from offbeat.storage.packing import pack, unpack
+
+NAMES = ["".join(letters) for letters in itertools.product("bkmrt", "aiou", "lnsv", "ao")]
+VERBS = ["Started", "Paused", "Resumed", "Stopped", "Rebooted", "Saved", "Migrated", "Killed", "up", "down"]
+
+
+def history(templates, lines):
+    """Each line's id and name when it came, and the folds before it."""
+    column, rows = Column.of(lines), []
+    while len(rows) < len(lines):
+        ids, folds = templates.encode(column[len(rows) :])
+        rows += [(symbol, templates.names[symbol], [] if row else folds) for row, symbol in enumerate(ids.tolist())]
+    return rows
+
+
+def learned(lines, **options):
+    templates = Templates(**options)
+    history(templates, lines)
+    return {name for _, name, _ in history(templates, lines)}
+
+
+def test_names_merge():
+    assert learned([f"{name} opened the door" for name in NAMES]) == {"<*> opened the door"}
+    assert learned([f"user {name} left" for name in NAMES[:3]]) == {"user <*> left"}
+
+
+def test_names_merge_where_several_change_at_once():
+    lines = [f"{one} sent a parcel to {other}" for one, other in zip(NAMES, reversed(NAMES), strict=True)]
+    assert learned(lines) == {"<*> sent a parcel to <*>"}
+    assert learned([f"{name} {name}son opened the front door" for name in NAMES]) == {"<*> <*> opened the front door"}
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [f"VM <*> {verb} now" for verb in VERBS],
+        [f"the valve is {state}" for state in ("ajar", "shut", "loose", "wide")],
+        [f"<*> D Panel: show{name.title()}" for name in NAMES[:20]],
+        NAMES,
+    ],
+    ids=["verbs", "few", "constants", "alone"],
+)
+def test_events_stay_apart(lines):
+    assert learned(lines) == set(lines)
+
+
+def test_a_variable_swallows_no_outcome_and_no_pinned_word():
+    lines = [f"backup <*> {word}" for word in ["failed", "kala", *NAMES, "aborted"]]
+    assert learned(lines, pins=["kala"]) == {f"backup <*> {word}" for word in ("<*>", "failed", "aborted", "kala")}
+
+
+def test_a_number_without_a_digit_joins_the_numbers():
+    assert learned(["flags=<*> set", "flags=ff set", "flags=bad set"]) == {"flags=<*> set", "flags=bad set"}
+
+
+def stream(seed):
+    rng = random.Random(seed)
+    shapes = ["user {} ran {} today", "{} gave {} a key", "host={} is {}", "job <*> {} for {}"]
+    words = [*NAMES[:14], "<*>", "failed"]
+    return [rng.choice(shapes).format(rng.choice(words), rng.choice(words)) for _ in range(600)]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_cuts_and_restarts_change_nothing(seed):
+    lines, rng = stream(seed), random.Random(seed)
+    expected, found, templates = history(Templates(), lines), [], Templates()
+    while len(found) < len(lines):
+        found += history(templates, lines[len(found) : len(found) + rng.randint(1, 30)])
+        state, templates = unpack(pack(templates.state())), Templates()
+        templates.restore(state)
+    assert found == expected
+    gone = set()
+    for symbol, _, folds in found:
+        assert not gone & {symbol, *itertools.chain(*folds)}
+        gone |= {source for source, _ in folds}
+    live = [name for symbol, name in enumerate(templates.names) if symbol not in gone]
+    assert gone
+    assert len(set(live)) == len(live)
+
+
+def test_the_number_of_templates_is_capped(monkeypatch):
+    monkeypatch.setattr(miner, "MAX_TEMPLATES", 10)
+    templates = Templates()
+    assert [name for _, name, _ in history(templates, [*NAMES, NAMES[0]])][9:] == [NAMES[9], *[OTHER] * 150, NAMES[0]]
+    assert (len(templates.names), templates.overflowed) == (11, 150)
+
+
+def test_a_state_of_plain_symbols_is_refused():
+    with pytest.raises(SettingError, match="free text"):
+        Templates().restore(Alphabet().state())
