@@ -45,12 +45,12 @@ def lines(records):
     return "".join(json.dumps(record) + "\n" for record in records).encode()
 
 
-def orders(count, seed=0, prefix="order", at_once=50):
+def orders(count, seed=0, prefix="order", at_once=50, most=4):
     """The interleaved events of `count` whole sessions, and each one's length."""
     rng, waiting, events, lengths = random.Random(seed), [], [], {}
     while waiting or len(lengths) < count:
         while len(waiting) < at_once and len(lengths) < count:
-            steps = ["login", *["browse"] * rng.randint(1, 4), "cart", "pay", "ship", "logout"]
+            steps = ["login", *["browse"] * rng.randint(1, most), "cart", "pay", "ship", "logout"]
             lengths[key := f"{prefix}{len(lengths)}"] = len(steps)
             waiting.append(session(key, steps))
         chosen = rng.randrange(len(waiting))
@@ -86,6 +86,14 @@ class Process:
     def stop(self):
         self.process.terminate()
         return self.process.wait(60)
+
+    def cpu_seconds(self):
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def megabytes(self, field="VmRSS"):
+        """Resident memory now or, with VmHWM, at its peak."""
+        return int(Path(f"/proc/{self.process.pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
 
 
 class Mosquitto(Process):

@@ -46,7 +46,7 @@ def test_rollback_returns_to_a_listed_version_and_can_be_undone(broker, client, 
     client.send(rig.lines(rig.orders(60)[0]))
     (version,) = map(json.loads, until(lambda: daemon.control("versions").stdout).splitlines())
     before = daemon.status()
-    client.send(rig.lines(rig.orders(2000, seed=1, prefix="later")[0]))
+    client.send(rig.lines(rig.orders(2000, seed=1, prefix="later", most=9)[0]))
     daemon.reaches(before["events"] + 1)
     grown = daemon.status()["nodes"]
     assert (version["reason"], grown > before["nodes"]) == ("warm-up", True)

@@ -3,6 +3,7 @@
 import json
 import random
 
+import numpy as np
 import pytest
 
 from offbeat.daemon.pipeline import Pipeline, Recipe
@@ -40,6 +41,22 @@ def history():
             yield Control(command)
 
 
+def leaves(value, path=""):
+    """A state as a flat dict. Arrays go field by field, because the padding between fields holds anything."""
+    if isinstance(value, np.ndarray):
+        if not value.dtype.names:
+            return {path: (value.shape, value.tobytes())}
+        value = {name: value[name] for name in value.dtype.names}
+    if isinstance(value, dict | list | tuple):
+        items = value.items() if isinstance(value, dict) else enumerate(value)
+        return {at: leaf for key, item in items for at, leaf in leaves(item, f"{path}/{key}").items()}
+    return {path: repr(value)}
+
+
+def differences(one, other):
+    return sorted(dict(leaves(one.pipeline.state()).items() ^ leaves(other.pipeline.state()).items()))
+
+
 def waiting(durable):
     return {name: queue.peek(1 << 30)[1] for name, queue in durable.outbox.items()}
 
@@ -70,7 +87,7 @@ def test_crashes_and_checkpoints_anywhere_change_neither_state_nor_output(tmp_pa
             durable.close()
             durable = opened(tmp_path / "rough")
     with durable:
-        assert pack(durable.pipeline.state()) == pack(calm.pipeline.state())
+        assert differences(durable, calm) == []
         assert waiting(durable) == waiting(calm)
         assert "odd" in {json.loads(line)["key"] for line in waiting(calm)["alerts"].splitlines()}
 
@@ -84,7 +101,7 @@ def test_a_damaged_checkpoint_falls_back_and_loses_nothing(tmp_path, caplog):
         assert next(durable.journal.after(0))[0] > 40, "the journal is trimmed"
     max((tmp_path / "checkpoints").iterdir()).write_bytes(b"\0" * 100)
     with opened(tmp_path) as recovered:
-        assert pack(recovered.pipeline.state()) == pack(durable.pipeline.state())
+        assert differences(recovered, durable) == []
         assert waiting(recovered) == waiting(durable)
     assert "using the checkpoint before it" in caplog.text
 
