@@ -7,12 +7,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from offbeat.online.automata.strings import Strings as Strings
     from offbeat.online.batch import Batch as Batch
     from offbeat.online.engine import Engine as Engine
+    from offbeat.online.learners import learn as learn
     from offbeat.online.settings import Settings as Settings
     from offbeat.online.tree.model import SuffixTree as SuffixTree
 
-_HOMES = {"Batch": "batch", "Engine": "engine", "Settings": "settings", "SuffixTree": "tree.model"}
+_HOMES = {
+    "Batch": "batch",
+    "Engine": "engine",
+    "Settings": "settings",
+    "Strings": "automata.strings",
+    "SuffixTree": "tree.model",
+    "learn": "learners",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -21,7 +21,7 @@ class Drawing(NamedTuple):
 def describe(model: Automaton) -> Drawing:
     state_notes, edge_notes = model.notes()
     names = model.state_names()
-    states = {"id": list(range(model.states)), **({} if names is None else {"name": list(map(list, names))})}
+    states: Columns = {"id": list(range(model.states)), **({} if names is None else {"name": list(map(list, names))})}
     symbols = [model.alphabet[symbol] if symbol >= 0 else MARKS[END] for symbol in model.symbol.tolist()]
     edges = {"source": model.source.tolist(), "symbol": symbols, "target": model.target.tolist(), **edge_notes}
     moves = [row for row, symbol in zip(records(edges), model.symbol.tolist(), strict=True) if symbol != END]

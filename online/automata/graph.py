@@ -81,7 +81,7 @@ def find_edge(first: Array, symbol: Array, state: int, wanted: int) -> int:
             low = middle + 1
         else:
             high = middle
-    return low if low < first[state + 1] and symbol[low] == wanted else -1  # type: ignore[no-any-return]
+    return low if low < first[state + 1] and symbol[low] == wanted else -1
 
 
 def rows(states: int, source: Array, symbol: Array) -> tuple[Array, Array]:

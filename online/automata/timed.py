@@ -1,6 +1,6 @@
 """Balle's asynchronous PDFA: each edge also takes an exponentially distributed time."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
@@ -18,6 +18,10 @@ class TimedPdfa(Pdfa):
     seconds: Reals
     """Each edge's mean duration: one over its rate."""
 
+    @staticmethod
+    def over(model: Pdfa, seconds: Array) -> "TimedPdfa":
+        return TimedPdfa(**{field.name: getattr(model, field.name) for field in fields(Pdfa)}, seconds=seconds)
+
     def score(self, strings: Strings) -> Columns:
         """Strings with durations also get `time_bits`: -log2 of their density, in seconds."""
         scores = super().score(strings)
@@ -34,7 +38,7 @@ class TimedPdfa(Pdfa):
 
     def minimise(self) -> "TimedPdfa":
         smaller, edges = self._smallest(np.stack([self.weight, self.seconds], axis=1))
-        return TimedPdfa(smaller.alphabet, *smaller.arrays, self.seconds[edges])
+        return TimedPdfa.over(smaller, self.seconds[edges])
 
     def notes(self) -> tuple[Columns, Columns]:
         states, edges = super().notes()
@@ -47,4 +51,4 @@ class TimedPdfa(Pdfa):
     def _means(self, strings: Strings) -> Array:
         """A symbol that no state on the way has an edge for takes the average time."""
         average = self.seconds.mean() if len(self.seconds) else 1.0
-        return np.append(self.seconds, average)[self.edges_taken(strings)]  # type: ignore[no-any-return]
+        return np.append(self.seconds, average)[self.edges_taken(strings)]

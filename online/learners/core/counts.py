@@ -63,24 +63,28 @@ class Counts:
         return Counts(len(kept), source, self.symbol[used], target, self.count[used]), kept
 
     def homes(self, symbols: int) -> Array:
-        """For each symbol, the state that it most often leads to, or else the extra state. The last is for END."""
+        """For each symbol, the state that it most often leads to, or NO_STATE. The last is for END."""
         known = self.target != NO_STATE
-        keys, pair, _ = tally(self.symbol[known].astype(np.int64) * self.states + self.target[known])
-        keys = keys[np.argsort(np.bincount(pair, self.count[known]), kind="stable")[::-1]]
-        keys = keys[np.unique(keys // self.states, return_index=True)[1]]
-        homes = np.full(symbols + 1, self.states, np.int32)
-        homes[keys // self.states] = keys % self.states
-        homes[END] = NO_STATE
-        return homes
+        return commonest(self.symbol[known], self.target[known], symbols + 1, self.count[known])[0]
 
     def smoothed(self, alphabet: Sequence[str], common: Array) -> Pdfa:
-        """By Pitman-Yor discounting, as strong as best predicts each event from all the others."""
-        discount, strength = self._smoothing(common)
-        return self.weighted(alphabet, (self.count - discount) / (self.totals[self.source] + strength), common)
+        return self.weighted(alphabet, self.weights(common[self.symbol]), common)
 
-    def weighted(self, alphabet: Sequence[str], weight: Array, common: Array) -> Pdfa:
-        """The PDFA with these weights. What a state has left follows `common`, as `frequencies` gives it."""
-        homes, seen = self.homes(len(alphabet)), np.flatnonzero(common)
+    def outline(self, alphabet: Sequence[str], common: Array) -> Pdfa:
+        """A model to follow paths in, whatever its probabilities."""
+        return self.weighted(alphabet, np.zeros(len(self.count)), common)
+
+    def weighted(
+        self,
+        alphabet: Sequence[str],
+        weight: Array,
+        common: Array,
+        homes: Array | None = None,
+        fallback: Array | None = None,
+    ) -> Pdfa:
+        """The PDFA with these weights, and an extra state whose own are `common`, as `frequencies` gives it."""
+        homes = self.homes(len(alphabet)) if homes is None else homes
+        homes, seen = np.where(homes == NO_STATE, self.states, homes), np.flatnonzero(common)
         extra = np.where(seen == len(alphabet), END, seen)
         source = np.append(self.source, np.full(len(seen), self.states))
         symbol = np.append(self.symbol, extra).astype(np.int32)
@@ -88,14 +92,19 @@ class Counts:
         target[symbol == END] = NO_STATE
         weight = np.append(weight, common[seen])
         escape = 1 - np.bincount(source, weight, self.states + 1).astype(np.float64)
-        fallback = np.append(np.full(self.states, self.states), NO_STATE).astype(np.int32)
+        fallback = np.append(np.full(self.states, self.states) if fallback is None else fallback, NO_STATE).astype(
+            np.int32
+        )
         first, order = rows(self.states + 1, source, symbol)
         return Pdfa(alphabet, first, symbol[order], target[order].astype(np.int32), weight[order], escape, fallback)
 
-    def _smoothing(self, common: Array) -> tuple[float, float]:
+    def weights(self, base: Array) -> Array:
+        """By Pitman-Yor discounting, as strong as best predicts each event from all the others.
+
+        `base` is the probability that each edge's symbol has in its state's fallback.
+        """
         others = self.totals[self.source] - 1
         kinds = np.bincount(self.source, minlength=self.states)[self.source] - (self.count == 1)
-        base = common[self.symbol]
 
         def left_out(setting: tuple[float, float]) -> float:
             discount, strength = setting
@@ -104,12 +113,26 @@ class Counts:
                 (self.count * np.log((own + (strength + discount * kinds) * base) / (others + strength))).sum()
             )
 
-        return max(product(_DISCOUNTS, _STRENGTHS), key=left_out)
+        discount, strength = max(product(_DISCOUNTS, _STRENGTHS), key=left_out)
+        return (self.count - discount) / (others + 1 + strength)  # type: ignore[no-any-return]
 
 
 def frequencies(events: Strings) -> Array:
     """Each symbol's share of the events, with END last."""
     return shares(np.roll(np.bincount(events.symbols - END, minlength=len(events.alphabet) + 1), END))
+
+
+def commonest(keys: Array, values: Array, size: int, weights: Array | None = None) -> tuple[Array, Array]:
+    """For each key below `size`, its commonest value or -1, and that value's share."""
+    span = int(values.max(initial=0)) + 1
+    pairs, pair, count = tally(keys.astype(np.int64) * span + values)
+    count = count if weights is None else np.bincount(pair, weights)
+    order = np.lexsort((-count, pairs // span))
+    found, first = np.unique(pairs[order] // span, return_index=True)
+    value, share = np.full(size, -1, np.int32), np.zeros(size)
+    value[found] = pairs[order[first]] % span
+    share[found] = count[order[first]] / np.bincount(pairs // span, count)[found]
+    return value, share
 
 
 def shares(seen: Array) -> Array:

@@ -132,7 +132,7 @@ def _add_counts(work: Merging, twin: int, edge: int) -> None:
 
 
 @step
-def fold(work: Merging, red: int, blue: int, trial: bool) -> int:
+def _fold(work: Merging, red: int, blue: int, trial: bool) -> int:
     """Merges a blue node into a red one. Returns how many labels and outputs agreed, or CONFLICT.
 
     A trial stops at a conflict and leaves everything as it was. Otherwise the red side's label stands.
@@ -169,11 +169,13 @@ def fold(work: Merging, red: int, blue: int, trial: bool) -> int:
                 if nodes[edge, side]:
                     hosts[waiting], edges[waiting] = host, nodes[edge, side]
                     waiting += 1
-                    logged = _write(nodes, log, logged, edge, side, 0)
             row, column = locate(nodes, host, nodes[edge, SYMBOL])
             twin = nodes[row, column]
             if not twin:
                 logged = _write(nodes, log, logged, row, column, edge)
+                for side in range(LEFT, RIGHT + 1):
+                    if nodes[edge, side]:
+                        logged = _write(nodes, log, logged, edge, side, 0)
                 if not trial and nodes[host, STATE]:
                     _make_blue(work, edge)
         if not twin:
@@ -183,6 +185,18 @@ def fold(work: Merging, red: int, blue: int, trial: bool) -> int:
         logged -= 1
         nodes[log[logged, 0], log[logged, 1]] = log[logged, 2]
     return agreed
+
+
+@hot
+def _merge(work: Merging, red: Any, blue: Any, trial: Any) -> int:
+    """Gives the fold one signature, whatever its callers' integer types and constants, so that it compiles once."""
+    return _fold(work, np.int64(red), np.int64(blue), np.bool_(trial))  # type: ignore[arg-type]
+
+
+@hot
+def try_merge(work: Merging, red: int, blue: int) -> int:
+    """How many labels and outputs would agree, or CONFLICT. Nothing changes."""
+    return _merge(work, red, blue, True)
 
 
 def _merge_all(work: Merging, decide: Callable[[Merging, Any], tuple[int, int]], rule: Any) -> None:
@@ -196,7 +210,7 @@ def _merge_all(work: Merging, decide: Callable[[Merging, Any], tuple[int, int]],
         if red == PROMOTE:
             _promote(work, blue)
         else:
-            fold(work, red, blue, np.bool_(False))  # type: ignore[arg-type]
+            _merge(work, red, blue, False)
 
 
 # It is pasted into each learner's kernel, because Numba cannot cache a kernel that takes a function as an argument.

@@ -1,13 +1,27 @@
 """Evidence-driven state merging in its blue-fringe form (Lang, Pearlmutter and Price, 1998)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from offbeat.online.automata.machines import Dfa, Mealy, Moore
 from offbeat.online.automata.strings import Strings
-from offbeat.online.jit import Array, lean, step
-from offbeat.online.learners.core.merge import CONFLICT, PROMOTE, Merging, fold, merge_all
-from offbeat.online.learners.core.tree import RANK
+from offbeat.online.jit import Array, Record, hot, lean, step
+from offbeat.online.learners.core.merge import CONFLICT, PROMOTE, Merging, merge_all, try_merge
 from offbeat.online.learners.labelled.tree import Kind, labelled_tree, merged_machine
+
+_BEST = np.dtype([(name, np.int32) for name in ("era", "tried", "agreed", "red")])
+
+
+class _Memo(NamedTuple):
+    """What need not be tried again."""
+
+    failed: Array
+    """Merges only add constraints, so a conflict is for good. Each blue node has a run of this cache, which may
+    forget, and writes itself at the places of the reds that it has failed with."""
+    best: Array
+    """Each blue node's best merge. A promotion changes no score, so it holds for an era: until the next merge."""
+    era: Array
 
 
 def edsm(strings: Strings, *, machine: Kind = "auto") -> Dfa | Mealy | Moore:
@@ -16,39 +30,42 @@ def edsm(strings: Strings, *, machine: Kind = "auto") -> Dfa | Mealy | Moore:
     A candidate that fits nowhere becomes a state first. The result always fits the sample, so wrong labels bloat it.
     """
     work = labelled_tree(strings, machine)
-    _run(work, np.zeros(1 << min(22, len(work.nodes).bit_length() + 4), np.int32))
+    failed = np.zeros(1 << min(22, len(work.nodes).bit_length() + 4), np.int32)
+    _run(work, _Memo(failed, np.zeros(len(work.nodes), _BEST), np.ones(1, np.int32)))
     return merged_machine(work, strings, machine)
 
 
-@step
-def _best_merge(work: Merging, failed: Array) -> tuple[int, int]:
-    """Merges only add constraints, so a pair that has failed once is not tried again.
-
-    `failed` is a cache that may forget. Each blue node has a run of it, and writes itself at the place of the red.
-    """
-    best_blue, best_red, most, lonely = 0, PROMOTE, CONFLICT, 0
-    for place in range(1, work.blues[0] + 1):
-        blue, fits = np.int64(work.blues[place]), False
-        if lonely and work.nodes[blue, RANK] < work.nodes[lonely, RANK]:
-            continue
-        for i in range(1, work.reds[0] + 1):
-            slot = (blue * 2654435761 + i) & (len(failed) - 1)
-            if failed[slot] == blue:
-                continue
-            agreed = fold(work, np.int64(work.reds[i]), blue, np.bool_(True))
+@hot
+def _best_red(work: Merging, memo: _Memo, blue: int) -> Record:
+    best = memo.best[blue]
+    if best.era != memo.era[0]:
+        best.era, best.tried, best.agreed = memo.era[0], 0, CONFLICT
+    for i in range(best.tried + 1, work.reds[0] + 1):
+        slot = (blue * 2654435761 + i) & (len(memo.failed) - 1)
+        if memo.failed[slot] != blue:
+            agreed = try_merge(work, work.reds[i], blue)
             if agreed == CONFLICT:
-                failed[slot] = blue
-                continue
-            fits = True
-            if agreed > most:
-                best_blue, best_red, most = blue, work.reds[i], agreed
-            if lonely:
-                break
-        if not fits:
-            lonely = blue
-    return (lonely, PROMOTE) if lonely else (best_blue, best_red)
+                memo.failed[slot] = blue
+            elif agreed > best.agreed:
+                best.agreed, best.red = agreed, work.reds[i]
+    best.tried = work.reds[0]
+    return best
+
+
+@step
+def _best_merge(work: Merging, memo: _Memo) -> tuple[int, int]:
+    chosen, red, most = 0, PROMOTE, CONFLICT
+    for place in range(1, work.blues[0] + 1):
+        blue = work.blues[place]
+        best = _best_red(work, memo, blue)
+        if best.agreed == CONFLICT:
+            return blue, PROMOTE
+        if best.agreed > most:
+            chosen, red, most = blue, best.red, best.agreed
+    memo.era[0] += 1
+    return chosen, red
 
 
 @lean
-def _run(work: Merging, failed: Array) -> None:
-    merge_all(work, _best_merge, failed)
+def _run(work: Merging, memo: _Memo) -> None:
+    merge_all(work, _best_merge, memo)

@@ -132,7 +132,8 @@ class PoratFeldman:
         links = [list(row) for row in self._links[: state + 1]]
         del links[state][symbol:]
         # An old state that is still a state, by its old number.
-        survivors, newcomers = {old: old for old in olds}, []
+        survivors = {old: old for old in olds}
+        newcomers: list[int] = []
         while state < len(names):
             for symbol in range(len(links[state]), len(self._ids)):
                 link, old = (*names[state], symbol), self._links[olds[state]][symbol]

@@ -1,12 +1,11 @@
 """Trakhtenbrot and Barzdin's algorithm (Murphy 3.4.1), and Lang's greedy form of it (3.4.3)."""
 
-import numpy as np
 
 from offbeat.online.automata.machines import Dfa, Mealy, Moore
 from offbeat.online.automata.strings import Strings
 from offbeat.online.errors import InputError
 from offbeat.online.jit import Array, hot, lean, step
-from offbeat.online.learners.core.merge import CONFLICT, PROMOTE, Merging, fold, merge_all
+from offbeat.online.learners.core.merge import CONFLICT, PROMOTE, Merging, merge_all, try_merge
 from offbeat.online.learners.core.tree import LABEL, OUTPUT, SYMBOL, TARGET, edge_for, list_edges
 from offbeat.online.learners.labelled.tree import Kind, labelled_tree, merged_machine
 
@@ -20,7 +19,7 @@ def trakhtenbrot_barzdin(strings: Strings, *, machine: Kind = "auto") -> Dfa | M
     work = labelled_tree(strings, machine)
     tree = work.nodes.copy()
     _run_on_tails(work, tree)
-    if not _tails_agree(work.nodes, tree, work.ours, work.theirs, 0, 0):
+    if not _tails_agree(work.nodes, tree, work.ours, work.theirs, work.states[0], work.states[0]):
         raise InputError("trakhtenbrot-barzdin needs every string up to some length; for a sparse sample, use edsm")
     return merged_machine(work, strings, machine)
 
@@ -60,19 +59,19 @@ def _tails_agree(graph: Array, tree: Array, ours: Array, theirs: Array, red: int
 
 @step
 def _first_alike(work: Merging, tree: Array) -> tuple[int, int]:
-    blue = np.int64(work.blues[1])
+    blue = work.blues[1]
     for i in range(1, work.reds[0] + 1):
-        if _tails_agree(tree, tree, work.ours, work.theirs, np.int64(work.reds[i]), blue):
-            return blue, np.int64(work.reds[i])
+        if _tails_agree(tree, tree, work.ours, work.theirs, work.reds[i], blue):
+            return blue, work.reds[i]
     return blue, PROMOTE
 
 
 @step
 def _first_fit(work: Merging, _rule: int) -> tuple[int, int]:
-    blue = np.int64(work.blues[1])
+    blue = work.blues[1]
     for i in range(1, work.reds[0] + 1):
-        if fold(work, np.int64(work.reds[i]), blue, np.bool_(True)) != CONFLICT:
-            return blue, np.int64(work.reds[i])
+        if try_merge(work, work.reds[i], blue) != CONFLICT:
+            return blue, work.reds[i]
     return blue, PROMOTE
 
 

@@ -17,7 +17,7 @@ Kind: TypeAlias = Literal["auto", "dfa", "mealy", "moore"]
 
 
 def labelled_tree(strings: Strings, machine: Kind) -> Merging:
-    """Blue nodes come in breadth-first order. Raises InputError if the sample contradicts itself."""
+    """Raises InputError if the sample contradicts itself."""
     tree = grow(strings)
     rank(tree)
     if (machine := _resolve(strings, machine)) == "dfa":

@@ -18,7 +18,7 @@ from offbeat.online.symbols import END
 Length = Annotated[int, Meta(ge=1, le=32)]
 
 
-def crutchfield(strings: Strings, *, window: Length = 5, tail: Length = 2) -> Pdfa:
+def crutchfield(strings: Strings, *, window: Length = 8, tail: Length = 2) -> Pdfa:
     """In the tree of all windows, nodes are one state if the same strings of length `tail` follow them.
 
     A state's probabilities come from its highest node: each is a child's count over the parent's. Several strings are

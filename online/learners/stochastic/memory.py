@@ -26,6 +26,8 @@ _TRIES = 4
 _SITES = 256
 _CHOICES = 768
 _CHOICES_A_SITE = 32
+_A_STATE = 2.0
+"""What each copy of a state costs, in nats."""
 _WEAKEST = 0.03
 """A dependency must be worth this many nats at each visit. Fainter ones would only make the automaton hard to read."""
 
@@ -65,7 +67,7 @@ def remember(counts: Counts, events: Strings, visited: Array) -> tuple[Counts, f
     for _ in range(_ROUNDS):
         for dependency in _dependencies(machine, events):
             larger = _split(machine, events, dependency)
-            gain = dependency.gain - (larger.counts.states - machine.counts.states)
+            gain = dependency.gain - _A_STATE * (larger.counts.states - machine.counts.states)
             if gain > 0 and larger.counts.states <= MAX_STATES:
                 machine, saved = larger, saved + gain
                 break
@@ -162,7 +164,7 @@ def _split(machine: _Machine, events: Strings, dependency: _Dependency) -> _Mach
 
 
 def _xlogx(counts: Array) -> Array:
-    return counts * np.log(np.maximum(counts, 1))  # type: ignore[no-any-return]
+    return counts * np.log(np.maximum(counts, 1))
 
 
 def _fit(counts: Array) -> float:

@@ -11,8 +11,10 @@ from offbeat.online.automata.strings import Strings
 from offbeat.online.jit import Array, lean
 from offbeat.online.learners.core.counts import Counts, frequencies
 from offbeat.online.learners.core.tree import grow
-from offbeat.online.learners.stochastic.evidence import FAR, log_rising, merge_by_evidence
+from offbeat.online.learners.stochastic.evidence import FAR, MAX_STATES, log_rising, merge_by_evidence
 from offbeat.online.learners.stochastic.memory import remember
+from offbeat.online.learners.stochastic.recovery import with_recovery
+from offbeat.online.symbols import END
 
 _NEAR = 2
 _PIECE = 47
@@ -27,10 +29,15 @@ def pdfa(strings: Strings) -> Pdfa:
     events = strings.with_ends()
     common = frequencies(events)
     found = [_finish(merged, events, common) for merged in _merges(events, common)]
-    return min(found, key=lambda pair: pair[1])[0].smoothed(strings.alphabet, common)
+    return with_recovery(min(found, key=lambda pair: pair[1])[0], events, common)
 
 
 def _merges(events: Strings, common: Array) -> Iterator[Counts]:
+    # The two simplest automata: one state, and a state for each symbol.
+    seen = np.flatnonzero(common[:END])
+    yield Counts(1, np.zeros_like(seen), seen, np.zeros_like(seen), np.ones_like(seen))
+    if len(seen) < MAX_STATES:
+        yield Counts(len(seen) + 1, np.zeros_like(seen), seen, np.arange(len(seen)) + 1, np.ones_like(seen))
     # A short sight suits noisy data, and leaves far dependencies to `remember`, which needs fewer states for them.
     # A few long strings share no prefixes to compare, but their pieces do.
     for sample in [events, events.cut(_PIECE)][: 1 + (len(events.symbols) > 2 * _PIECE * len(events))]:
@@ -41,14 +48,9 @@ def _merges(events: Strings, common: Array) -> Iterator[Counts]:
 
 def _finish(merged: Counts, events: Strings, common: Array) -> tuple[Counts, float]:
     """The automaton as the whole strings use it, and the nats that it and they take to write down."""
-    counts = Counts.traced(_outline(merged, events, common), events)
-    larger, saved = remember(counts, events, _outline(counts, events, common).trace(events)[1])
+    counts = Counts.traced(merged.outline(events.alphabet, common), events)
+    larger, saved = remember(counts, events, counts.outline(events.alphabet, common).trace(events)[1])
     return larger, _description(counts, common) - saved
-
-
-def _outline(counts: Counts, events: Strings, common: Array) -> Pdfa:
-    """A model to follow paths in, whatever its probabilities."""
-    return counts.weighted(events.alphabet, np.zeros(len(counts.count)), common)
 
 
 def _description(counts: Counts, common: Array) -> float:

@@ -4,6 +4,9 @@ No string is kept. A string runs through the safe states until it reaches a cand
 the next few symbols to a sketch: a small table of counts, by the hash of each prefix. Whenever a candidate's count has
 doubled, its sketch is tested against those of the safe states. It becomes safe if it differs from all of them, and
 is merged into the nearest once it has seen enough to rule out a gap of `mu`. A decision is never taken back.
+
+In the paper a string stops at a candidate, which starves the states beyond it. Here it goes on from the safe state that
+the candidate most resembles so far. That finds deep states much sooner, at the price of some miscounted events.
 """
 
 from math import ceil, log, sqrt
@@ -33,6 +36,8 @@ class _Graph(NamedTuple):
     nodes: Array
     """Laid out as a prefix tree's. STATE is set on safe nodes, and a candidate is its own TARGET."""
     parent: Array
+    likeliest: Array
+    """The safe state that a candidate was nearest to at its last test, or NO_STATE."""
     sketch: Array
     """Each node's row in `sketches`, or 0 while it has none."""
     sketches: Array
@@ -48,11 +53,11 @@ class _Graph(NamedTuple):
 def streaming_pdfa(
     strings: Strings,
     *,
-    mu: Annotated[float, Meta(ge=0.001, lt=1)] = 0.2,
+    mu: Annotated[float, Meta(ge=0.001, lt=1)] = 0.1,
     delta: Annotated[float, Meta(gt=0, lt=1)] = 0.05,
     states: Annotated[int, Meta(ge=1, le=10_000)] = 1000,
 ) -> Pdfa:
-    """One pass of StreamingPdfa. It needs more strings than the batch learners, as each stops at its first candidate."""
+    """One pass of StreamingPdfa. It needs many more strings than the batch learners do."""
     learner = StreamingPdfa(mu=mu, delta=delta, states=states)
     learner.add(strings)
     return learner.automaton()
@@ -61,13 +66,14 @@ def streaming_pdfa(
 class StreamingPdfa:
     """Takes strings in any number of parts, which never changes the result."""
 
-    def __init__(self, *, mu: float = 0.2, delta: float = 0.05, states: int = 1000) -> None:
+    def __init__(self, *, mu: float = 0.1, delta: float = 0.05, states: int = 1000) -> None:
         rows, confidence = states + _CANDIDATES, log(2 * _DEPTH * _BUCKETS / delta)
         self._alphabet = Alphabet()
         self._seen = np.zeros(MAX_SYMBOLS + 1, np.int64)
         self._graph = graph = _Graph(
             np.zeros((_EDGES, COLUMNS), np.int32),
             np.zeros(_EDGES, np.int32),
+            np.full(_EDGES, NO_STATE, np.int32),
             np.zeros(_EDGES, np.int32),
             np.zeros((rows + 2, _DEPTH, _BUCKETS + 1), np.int32),
             np.array([rows, *range(rows + 1, 1, -1)], np.int32),
@@ -110,32 +116,43 @@ def _note(sketch: Array, symbols: Array, at: int, stop: int) -> None:
         sketch[length, _BUCKETS] += 1
 
 
+@hot
+def _match(ours: Array, theirs: Array, confidence: float) -> tuple[bool, float]:
+    """Whether every bucket is within Bernstein's bound, and the log likelihood of their sketch under ours."""
+    alike, fit = True, 0.0
+    for length in range(_DEPTH):
+        many, few = ours[length, _BUCKETS], theirs[length, _BUCKETS]
+        for bucket in range(_BUCKETS if few else 0):
+            here, there = ours[length, bucket], theirs[length, bucket]
+            if there:
+                fit += there * log((here + 1 / _BUCKETS) / (many + 1))
+            if many and here + there:
+                share, spread = (here + there) / (many + few), confidence * (1 / many + 1 / few)
+                alike &= abs(here / many - there / few) <= sqrt(2 * share * (1 - share) * spread) + spread / 3
+    return alike, fit
+
+
 @step
-def _nearest(graph: _Graph, node: int) -> tuple[int, float]:
-    """The nearest safe state, and the widest gap to it as a share of what chance allows, by Bernstein's bound."""
-    theirs, best, least = graph.sketches[graph.sketch[node]], 0, np.inf
+def _nearest(graph: _Graph, node: int) -> tuple[int, bool]:
+    """The safe state that best explains a candidate, among those that pass the test if any does, and whether it did."""
+    best, passed, most = 0, False, -np.inf
     for i in range(1, graph.safes[0] + 1):
-        ours, widest = graph.sketches[graph.sketch[graph.safes[i]]], 0.0
-        for length in range(_DEPTH):
-            many, few = ours[length, _BUCKETS], theirs[length, _BUCKETS]
-            for bucket in range(_BUCKETS if many and few and widest < least else 0):
-                if ours[length, bucket] or theirs[length, bucket]:
-                    share = (ours[length, bucket] + theirs[length, bucket]) / (many + few)
-                    spread = graph.confidence * (1 / many + 1 / few)
-                    gap = abs(ours[length, bucket] / many - theirs[length, bucket] / few)
-                    widest = max(widest, gap / (sqrt(2 * share * (1 - share) * spread) + spread / 3))
-        if widest < least:
-            best, least = graph.safes[i], widest
-    return best, least
+        ours, theirs = graph.sketches[graph.sketch[graph.safes[i]]], graph.sketches[graph.sketch[node]]
+        alike, fit = _match(ours, theirs, graph.confidence)
+        if alike > passed or (alike == passed and fit > most):
+            best, passed, most = graph.safes[i], alike, fit
+    return best, passed
 
 
 @hot
 def _decide(graph: _Graph, node: int, seen: int) -> None:
-    safe, gap = _nearest(graph, node)
-    if gap > 1 and graph.safes[0] + 1 < len(graph.safes):
+    safe, passed = _nearest(graph, node)
+    if not passed and graph.safes[0] + 1 < len(graph.safes):
         graph.safes[0] += 1
         graph.safes[graph.safes[0]], graph.nodes[node, STATE] = node, graph.safes[0]
-    elif seen >= graph.enough:
+    elif seen < graph.enough:
+        graph.likeliest[node] = safe
+    else:
         graph.nodes[node, TARGET] = safe
         graph.free[0] += 1
         graph.free[graph.free[0]] = graph.sketch[node]
@@ -161,7 +178,11 @@ def _add(graph: _Graph, symbols: Array, first: Array) -> None:
                 seen = graph.sketches[graph.sketch[node], 0, _BUCKETS]
                 if seen == graph.enough or (seen >= _FIRST_TEST and not seen & (seen - 1)):
                     _decide(graph, node, seen)
-                break
+                    break
+                node = graph.likeliest[node]
+                if node == NO_STATE:
+                    break
+                _note(graph.sketches[graph.sketch[node]], symbols, at, stop)
             row, column = locate(nodes, node, symbols[at])
             if not nodes[row, column]:
                 if graph.size[0] == len(nodes):

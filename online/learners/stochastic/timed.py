@@ -31,7 +31,7 @@ def timed_pdfa(strings: Strings) -> TimedPdfa:
     by_edge = _sums(model.edges_taken(events), durations, len(model.symbol))
     by_symbol = _sums(events.symbols + 1, durations, len(strings.alphabet) + 1)
     usual = _mean(by_symbol, mean)[model.symbol + 1]
-    return TimedPdfa(model.alphabet, *model.arrays, _mean(by_edge, usual))
+    return TimedPdfa.over(model, _mean(by_edge, usual))
 
 
 def _sums(places: Array, durations: Array, size: int) -> Array:
