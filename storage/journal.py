@@ -12,6 +12,7 @@ from offbeat.online.errors import StateError
 from offbeat.storage.files import make_private_folder, open_private
 
 _SETUP = """
+PRAGMA page_size = 8192;
 PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
@@ -39,6 +40,8 @@ class Journal:
         self.path = stream_folder / "journal.sqlite"
         make_private_folder(stream_folder)
         os.close(open_private(self.path))  # SQLite gives its other files the same mode.
+        self.last_written = max(path.stat().st_mtime for path in stream_folder.glob("journal.sqlite*"))
+        """When that was, before this opening."""
         self.db = sqlite3.connect(self.path, check_same_thread=False)
         with self._explained():
             self.db.executescript(_SETUP)
@@ -95,4 +98,5 @@ class Journal:
         return json.loads(row[0]) if row else default
 
     def put_fact(self, name: str, value: Any) -> None:
-        self.db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+        if self.fact(name) != value:  # An idle stream should wear the disk as little as it can.
+            self.db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))

@@ -5,8 +5,12 @@ A file is one line of JSON that describes it, then the packed state, then the CR
 
 import json
 import zlib
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
+
+import msgpack
 
 from offbeat.online.errors import InputError
 from offbeat.online.state import State
@@ -27,9 +31,12 @@ class Shelf:
 
     def add(self, about: dict[str, Any], state: State) -> int:
         number = max(self.numbers(), default=0) + 1
-        head, body = json.dumps(about).encode() + b"\n", pack(state)
+        checksum = 0
         with replacing(self.path(number)) as file:
-            file.writelines([head, body, _checksum(head, body)])
+            for piece in chain([json.dumps(about).encode() + b"\n"], _pieces(state)):
+                file.write(piece)
+                checksum = zlib.crc32(piece, checksum)
+            file.write(checksum.to_bytes(4))
         return number
 
     def about(self, number: int) -> Any:
@@ -45,7 +52,7 @@ class Shelf:
         with self.path(number).open("rb") as file:
             head = file.readline()
             body = file.read(max(self.path(number).stat().st_size - len(head) - 4, 0))
-            if file.read() != _checksum(head, body):
+            if file.read() != zlib.crc32(body, zlib.crc32(head)).to_bytes(4):
                 raise InputError("its checksum is wrong")
         return json.loads(head), unpack(body)
 
@@ -53,5 +60,11 @@ class Shelf:
         self.path(number).unlink(missing_ok=True)
 
 
-def _checksum(head: bytes, body: bytes) -> bytes:
-    return zlib.crc32(body, zlib.crc32(head)).to_bytes(4)
+def _pieces(value: Any) -> Iterator[bytes]:
+    """The same bytes as `pack(value)`, without holding them all in memory, or the GIL for that long."""
+    if isinstance(value, dict):
+        yield msgpack.Packer().pack_map_header(len(value))
+        for part in chain.from_iterable(value.items()):
+            yield from _pieces(part)
+    else:
+        yield pack(value)

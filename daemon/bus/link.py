@@ -5,10 +5,11 @@ import logging
 import math
 import socket
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import Any
 
 import aiomqtt
+from aiomqtt.exceptions import MqttConnectError
 from paho.mqtt.client import PUBACK
 from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.packettypes import PacketTypes
@@ -24,6 +25,7 @@ from offbeat.daemon.read.limits import MAX_BYTES
 RECEIVE_MAXIMUM = 2000
 SESSION_EXPIRY = 7 * 86400
 
+_WRONG_VERSION = 132
 _QUIET = logging.Logger("aiomqtt", logging.CRITICAL + 1)
 
 
@@ -34,11 +36,12 @@ class Link(aiomqtt.Client):
         self,
         address: Address,
         client_id: str,
-        will: aiomqtt.Will,
-        on_publishes: Callable[["Link", list[Publish]], None],
+        will: aiomqtt.Will | None = None,
+        on_publishes: Callable[["Link", list[Publish]], None] = lambda _link, _publishes: None,
         *,
         v5: bool,
     ) -> None:
+        """With a will, the session is persistent. Without, the broker keeps nothing of this client."""
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
         properties.SessionExpiryInterval, properties.ReceiveMaximum = SESSION_EXPIRY, RECEIVE_MAXIMUM
         session: Any = {"clean_start": False, "properties": properties} if v5 else {"clean_session": False}
@@ -55,7 +58,7 @@ class Link(aiomqtt.Client):
             max_inflight_messages=10,
             socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
             logger=_QUIET,
-            **session,
+            **(session if will else {}),
         )
         self.v5, self._on_publishes = v5, on_publishes
         self.session_present, self.max_packet = False, 1 << 28
@@ -156,3 +159,19 @@ class Link(aiomqtt.Client):
 
 class Dismissed(aiomqtt.MqttError):
     """The broker hung up without an answer, as some do at a version of MQTT that they do not speak."""
+
+
+async def connect(stack: AsyncExitStack, address: Address, make: Callable[[bool], Link]) -> Link:
+    """Connects the link that `make(v5)` gives, until `stack` closes. Falls back to MQTT 3.1.1 if the address allows."""
+
+    async def attempt(v5: bool) -> Link:
+        link = make(v5)
+        stack.callback(link.abandon)
+        return await stack.enter_async_context(link)
+
+    try:
+        return await attempt(address.version != "3.1.1")
+    except (Dismissed, MqttConnectError) as error:
+        if address.version != "auto" or getattr(error, "rc", _WRONG_VERSION) != _WRONG_VERSION:
+            raise
+    return await attempt(False)

@@ -18,7 +18,7 @@ from offbeat.daemon.bus import wire
 from offbeat.daemon.bus.address import Address
 from offbeat.daemon.bus.base import MESSAGE_COST, Group, Inbox
 from offbeat.daemon.bus.lag import Lag
-from offbeat.daemon.bus.link import RECEIVE_MAXIMUM, Dismissed, Link
+from offbeat.daemon.bus.link import RECEIVE_MAXIMUM, Link, connect
 from offbeat.daemon.bus.redelivery import Redelivery
 from offbeat.daemon.read.limits import too_large
 from offbeat.daemon.read.reader import Message, Rejection
@@ -33,7 +33,7 @@ MAX_PAYLOAD = 100_000
 _DROPS = "$SYS/broker/publish/messages/dropped"
 _USUAL_WINDOW = 20
 """MQTT 3.1.1 has no way to ask for more, or to learn the broker's limit. This is Mosquitto's."""
-_WRONG_VERSION, _BAD_CREDENTIALS = 132, (134, 135)
+_BAD_CREDENTIALS = (134, 135)
 
 
 class Mqtt:
@@ -109,30 +109,20 @@ class Mqtt:
 
         async with AsyncExitStack() as stack:
             stack.callback(self._forget_link)
-            link = await self._connect(stack)
+            link = await connect(stack, self._address, self._new_link)
             self._greet(link)
             await first_of(link.lost(), work())
 
     def _forget_link(self) -> None:
         self._link, self.subscribed = None, False
 
-    async def _connect(self, stack: AsyncExitStack) -> Link:
-        version = self._address.version
-        try:
-            return await self._open(stack, v5=version != "3.1.1")
-        except (Dismissed, MqttConnectError) as error:
-            if version != "auto" or getattr(error, "rc", _WRONG_VERSION) != _WRONG_VERSION:
-                raise
-        return await self._open(stack, v5=False)
-
-    async def _open(self, stack: AsyncExitStack, *, v5: bool) -> Link:
+    def _new_link(self, v5: bool) -> Link:
         gone = msgspec.json.encode({"type": "status", "stream": self._name, "state": "offline"})
         will = aiomqtt.Will(self._status, gone, qos=1, retain=True)
         self._redelivery.reconnect()
         self._lag = Lag(resumed=True)
-        self._link = link = Link(self._address, self._client_id, will, self._take, v5=v5)
-        stack.callback(link.abandon)
-        return await stack.enter_async_context(link)
+        self._link = Link(self._address, self._client_id, will, self._take, v5=v5)
+        return self._link
 
     def _greet(self, link: Link) -> None:
         self.connections += 1

@@ -17,6 +17,7 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -77,7 +78,7 @@ class Durable(ExitStack):
         self._recovering, self._trim = False, 0
         self.quarantined = 0
         self.settled_receipts = 0
-        self.facts: dict[str, Any] = {}
+        self.bus_memory: dict[str, Any] | None = None
         """The caller keeps these two up to date, and `settle` stores them."""
         self.replay_seconds, self.replay_bytes = 0.0, 0
         """What a recovery would have to do again."""
@@ -144,18 +145,18 @@ class Durable(ExitStack):
     def _settle(self) -> None:
         for queue in self.outbox.values():
             queue.store(self.journal)
-        for name, value in {**self.facts, "emitted": self._emitted}.items():
-            self.journal.put_fact(name, value)
+        self.journal.put_fact("emitted", self._emitted)
+        if self.bus_memory is not None:
+            self.journal.put_fact("bus", self.bus_memory)
         self.journal.trim_receipts(self.settled_receipts)
         self.journal.trim(self._trim)
 
     def _emit(self, outputs: list[Output]) -> None:
         if self.position > self._emitted:
-            for name, route in self._routes.items():
-                for output in outputs:
-                    if records := getattr(output, route.channel):
-                        self.outbox[name].put(_encode_lines(records))
-            self._emitted = self.position
+            for output, (name, route) in product(outputs, self._routes.items()):
+                if records := getattr(output, route.channel):
+                    self.outbox[name].put(_encode_lines(records))
+                    self._emitted = self.position
 
     def _reject(self, rejection: Rejection) -> None:
         if not self._recovering:
@@ -168,7 +169,7 @@ class Durable(ExitStack):
             with suppress(_Poisoned):
                 stored = self._rebuild()
                 self._recovering = False
-                self._emitted = self.position
+                self._emitted = min(self._emitted, self.position)
                 return stored
 
     def _rebuild(self) -> Recipe | None:

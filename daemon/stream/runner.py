@@ -38,7 +38,7 @@ class Stream:
         self.chores = Chores(self.worker, Published(folder, self.name), config.options, troubles)
         as_msgpack = config.options.out_format == "msgpack"
         self._publisher = Publisher(bus, self.worker, self.chores, troubles, as_msgpack=as_msgpack)
-        self._downtime = max(time.time() - durable.journal.fact("ticked_at", time.time()), 0)
+        self._downtime = max(time.time() - durable.journal.last_written, 0)
         self._drained = asyncio.Event()
         self._taking, self._messages = False, 0
         self.stalled: str | None = None
@@ -171,7 +171,7 @@ class Stream:
         return self.ready and not self.bus.behind
 
     def _hand_over(self) -> None:
-        self._durable.facts = {"bus": copy.deepcopy(self.bus.memory), "ticked_at": time.time()}
+        self._durable.bus_memory = copy.deepcopy(self.bus.memory)
         self._durable.settled_receipts = self.bus.settled
 
     def _count_losses(self) -> None:
