@@ -73,7 +73,7 @@ def _model(stored: State) -> Any:
 
 
 def _field(name: str, stored: dict[str, Any], hint: Any) -> Any:
-    value = stored.get(name)
+    value: Any = stored.get(name)
     if not hasattr(hint, "__metadata__"):
         try:
             return msgspec.convert(value, hint)
@@ -81,4 +81,6 @@ def _field(name: str, stored: dict[str, Any], hint: Any) -> Any:
             raise InputError(f"the model is damaged: {name}: {error}") from error
     (dtype,) = hint.__metadata__
     require(isinstance(value, np.ndarray) and np.can_cast(value.dtype, dtype, "same_kind"), f"{name} has a wrong type")
-    return np.array(value, dtype, order="C")
+    array = np.array(value, dtype, order="C")
+    require(np.array_equal(array, value), f"{name} is out of range")
+    return array

@@ -93,7 +93,7 @@ def _observer(model: Automaton) -> tuple[bool, Callable[[int], dict[str, tuple[H
 
     def moves(state: int) -> dict[str, tuple[Hashable, int]]:
         edges = machine.moves[state] if state >= 0 else {}
-        return {name: (shown[edge], targets[edge]) for name, (edge,) in edges.items()}
+        return {name: (shown[edge], targets[edge]) for name, (edge, *_) in edges.items()}
 
     return isinstance(machine, Dfa) and bool(machine.accepting[0]), moves
 

@@ -40,7 +40,9 @@ class Automaton(ABC):
 
     @cached_property
     def ids(self) -> dict[str, int]:
-        return {name: symbol for symbol, name in enumerate(self.alphabet)}
+        """A live vocabulary can hold a name twice, once for an id that is out of use."""
+        used = np.flatnonzero(np.bincount(self.symbol[self.symbol >= 0])).tolist()
+        return {self.alphabet[symbol]: symbol for symbol in [*range(len(self.alphabet)), *used]}
 
     def encode(self, names: Iterable[object]) -> Array:
         return np.array([self.ids.get(str(name), UNSEEN) for name in names], np.int32)

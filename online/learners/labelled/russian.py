@@ -1,6 +1,5 @@
 """Trakhtenbrot and Barzdin's algorithm (Murphy 3.4.1), and Lang's greedy form of it (3.4.3)."""
 
-
 from offbeat.online.automata.machines import Dfa, Mealy, Moore
 from offbeat.online.automata.strings import Strings
 from offbeat.online.errors import InputError
@@ -61,8 +60,11 @@ def _tails_agree(graph: Array, tree: Array, ours: Array, theirs: Array, red: int
 def _first_alike(work: Merging, tree: Array) -> tuple[int, int]:
     blue = work.blues[1]
     for i in range(1, work.reds[0] + 1):
-        if _tails_agree(tree, tree, work.ours, work.theirs, work.reds[i], blue):
-            return blue, work.reds[i]
+        red = work.reds[i]
+        # The root may have had no label of its own, and have taken one from an earlier merge.
+        clash = _differ(work.nodes[red, LABEL], tree[blue, LABEL])
+        if not clash and _tails_agree(tree, tree, work.ours, work.theirs, red, blue):
+            return blue, red
     return blue, PROMOTE
 
 
