@@ -31,6 +31,8 @@ from offbeat.online.tree.pruning import Criterion, to_automaton
 
 _ALERT_OR_CAUSE = re.compile(r"(?:\d+-)?((?:order|novelty|composition|timing|silence)-[0-9a-f]{8})")
 _MAX_MUTES = 1000
+_CROWD = 500
+_GOLDEN = (5**0.5 - 1) / 2
 _NO_ROWS = Rows.closing([], 0)
 
 
@@ -97,7 +99,11 @@ class Engine:
     def finish(self, *, complete: bool, trusted: bool = False) -> Output:
         """Judge every open session. Unless the input was `complete`, they were cut off, and have not ended early."""
         self._head["trusted"] = trusted
-        out = self._close(Rows.closing(self._detector.open_rows(), LAST if complete else CUT))
+        rows = self._detector.open_rows()
+        opened = self._detector.watch.sessions["opened"][rows]
+        # Each verdict teaches the next. Sessions of one age are alike, so a crowd of them is taken in mixed order.
+        order = opened * _GOLDEN % 1 if len(rows) > _CROWD else opened
+        out = self._close(Rows.closing(rows[np.argsort(order, kind="stable")], LAST if complete else CUT))
         moment = self._desk.moment()
         self._desk.ledger.origin = moment.now, moment.begun
         self._detector.clock["wall"], self._detector.clock["voters"] = np.nan, 0

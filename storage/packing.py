@@ -1,6 +1,7 @@
 """msgpack for nested plain data that holds NumPy arrays. Unpacking runs no code: it is not pickle."""
 
 import io
+from tokenize import TokenError
 from typing import Any
 
 import msgpack
@@ -21,7 +22,7 @@ def pack(state: State) -> bytes:
 def unpack(packed: bytes) -> State:
     try:
         state = msgpack.unpackb(packed, ext_hook=_unpack_array)
-    except (ValueError, EOFError, MemoryError, msgpack.UnpackException) as error:
+    except (ValueError, TypeError, SyntaxError, TokenError, EOFError, MemoryError, msgpack.UnpackException) as error:
         raise InputError(f"damaged, or not written by offbeat ({error})") from error
     if not isinstance(state, dict):
         raise InputError("not written by offbeat")

@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from offbeat.online.detect.ranges import RANGE, extend, stray
+from offbeat.online.detect.tails import revise
 from offbeat.online.jit import Array, Record, hot, lean, step
 
 KINDS = 32
@@ -19,12 +20,30 @@ RECENT = 16
 
 TALLY = [("kinds", "u2"), ("symbols", "u2", KINDS), ("counts", "u2", KINDS)]
 USAGE = np.dtype(
-    [("count", RANGE), ("sessions", "f4"), ("mean", "f4"), ("variance", "f4"), ("weight", "f4"), ("scratch", "i4")],
+    [
+        ("count", RANGE),
+        ("sessions", "f4"),
+        ("mean", "f4"),
+        ("variance", "f4"),
+        ("weight", "f4"),
+        ("last", "i8"),  # the number of the last such session
+        ("every", "f4"),  # one in how many sessions holds it
+        ("scratch", "i4"),
+    ],
     align=True,
 )
 """For each symbol, over the sessions that hold it."""
 PROTOTYPE = np.dtype(
-    [("hash", "i8"), ("support", "i8"), ("events", "i8"), ("recent", "u2", RECENT), *TALLY], align=True
+    [
+        ("hash", "i8"),
+        ("support", "i8"),
+        ("distance", "f8"),  # to its nearest neighbour, as the calibration has it
+        ("age", "f8"),  # of the calibration, when it took that distance
+        ("events", "i8"),
+        ("recent", "u2", RECENT),
+        *TALLY,
+    ],
+    align=True,
 )
 PROTOTYPES = 512
 _WAYS = 8
@@ -49,10 +68,9 @@ def add_to(tally: Record, symbol: int, amount: int) -> None:
 
 
 @hot
-def excess(usage: Array, tally: Record, symbol: int) -> float:
-    """The score for one more of `symbol`."""
-    count, usual = count_of(tally, symbol)[1] + 1, usage[symbol].count
-    return stray(usual, count, _SLACK) if count > usual.high else 0.0
+def excess(use: Record, count: int) -> float:
+    """The score for a session that holds so many of a symbol."""
+    return stray(use.count, count, _SLACK) if count > use.count.high else 0.0
 
 
 @hot
@@ -74,6 +92,12 @@ def _home(prototypes: Array, key: int) -> int:
         if prototypes[at].support < prototypes[weakest].support:
             weakest = at
     return weakest
+
+
+@hot
+def _is_crowded(prototypes: Array, at: int) -> bool:
+    """Whether prototypes here are being pushed out. If so, most neighbours are forgotten, and none is revised."""
+    return bool(prototypes[at | (_WAYS // 2) | (_WAYS // 4)].support > 0)
 
 
 @step
@@ -111,19 +135,39 @@ def learn_counts(usage: Array, tally: Record) -> None:
 
 
 @step
-def learn_whole(prototypes: Array, usage: Array, session: Record) -> None:
-    """Take the counts of a whole, normal session as a prototype."""
-    for place in range(session.kinds):
-        use = usage[session.symbols[place]]
+def learn_usage(usage: Array, tally: Record, number: int) -> None:
+    """Learn how rigid each symbol is from the `number`th whole, normal session."""
+    for place in range(tally.kinds):
+        use = usage[tally.symbols[place]]
         use.sessions = min(use.sessions + 1, 8192)
-        off = session.counts[place] - use.mean
+        off = tally.counts[place] - use.mean
         use.mean += off / use.sessions
-        use.variance += (off * (session.counts[place] - use.mean) - use.variance) / use.sessions
+        use.variance += (off * (tally.counts[place] - use.mean) - use.variance) / use.sessions
         use.weight = 2 * math.log2(1 + 1 / (use.variance + 1 / use.sessions))
+        use.every += (number - use.last - use.every) / use.sessions
+        use.last = number
+
+
+def is_backbone(use: Record) -> bool:
+    """Whether a symbol is in many sessions, and always as often."""
+    return bool(use["sessions"] >= 10 and use["variance"] < 0.05 and use["every"] <= 3)
+
+
+@step
+def learn_whole(prototypes: Array, session: Record, tail: Record, distance: float, near: int) -> None:
+    """Take the counts of a whole, normal session as a prototype. It was at `distance` from the prototype `near`.
+
+    That one has now a neighbour, and its own distance is revised. So the calibration holds leave-one-out distances,
+    and the first sight of what has since become common does not blunt it.
+    """
+    if near >= 0 and distance < prototypes[near].distance and not _is_crowded(prototypes, near):
+        revise(tail, prototypes[near].distance, prototypes[near].age, distance)
+        prototypes[near].distance = distance
     key = _hash(session)
     prototype = prototypes[_home(prototypes, key)]
     if prototype.hash != key:
         prototype.hash, prototype.support, prototype.events, prototype.kinds = key, 0, session.events, session.kinds
+        prototype.distance, prototype.age = distance, tail.age
         for place in range(session.kinds):
             prototype.symbols[place], prototype.counts[place] = session.symbols[place], session.counts[place]
         for place in range(RECENT):

@@ -24,6 +24,8 @@ class Ledger(msgspec.Struct):
     incidents: Incidents = msgspec.field(default_factory=Incidents)
     alerts: int = 0
     drifts: int = 0
+    mark: tuple[int, int, float] = (0, 0, 0.0)
+    """The events, the verdicts and the position at the last finding."""
     origin: tuple[float, int] = (0.0, 0)
     """The stream clock, and how many sessions had begun, when the rate of sessions was first measured."""
 
@@ -35,9 +37,9 @@ class Desk:
 
     def moment(self) -> Moment:
         head, clock = self._detector.head, self._detector.clock
-        return Moment(
-            float(clock["now"]), known(clock["wall"]), int(head["events"]), int(head["begun"]), int(head["open"])
-        )
+        events, begun, (events_then, judged_then, position) = int(head["events"]), int(head["begun"]), self.ledger.mark
+        position += max((events - events_then) * begun / max(events, 1), int(head["judged"]) - judged_then)
+        return Moment(float(clock["now"]), known(clock["wall"]), events, begun, int(head["open"]), position)
 
     def sessions_a_day(self, moment: Moment) -> float | None:
         seconds, sessions = moment.now - self.ledger.origin[0], moment.begun - self.ledger.origin[1]
@@ -46,14 +48,9 @@ class Desk:
     def rule(self, finding: Finding, where: Callable[[], Where], out: Output) -> Ruling:
         """Decide on a finding, and tell whoever should know."""
         moment, session, policy = self.moment(), finding.session, self.ledger.policy
-        ruling = policy.rule(
-            finding.cause,
-            finding.key,
-            int(session["born"]),
-            moment,
-            budget=self._settings.false_alarms,
-            learning=bool(self._detector.head["learning"]),
-        )
+        self.ledger.mark = moment.events, int(self._detector.head["judged"]), moment.position
+        budget = self._settings.false_alarms
+        ruling = policy.rule(finding, moment, budget=budget, learning=bool(self._detector.head["learning"]))
         if ruling == Ruling.ADOPT:
             self._adopt(finding.alert(0, where()).summary, moment, out)
         if ruling in (Ruling.EXCUSE, Ruling.ADOPT):
@@ -61,7 +58,8 @@ class Desk:
             return ruling
         if ruling != Ruling.MUTE:
             self._tell(finding, where, moment, out, alone=ruling == Ruling.ALERT)
-        session["suspect"], session["calm"] = True, 0
+        session["suspect"], session["held"], session["calm"] = True, ruling == Ruling.HOLD, 0
+        session["repeat"] = ruling != Ruling.ALERT or not policy.calibrates(finding.cause, moment, budget)
         if self._detector.head["learning"]:
             relearn(self._detector.counts.tree, session["last"], session["since"], False)
         return ruling
@@ -104,6 +102,7 @@ class Desk:
                 f"{share:.0%} of sessions have changed, and this is now normal: {summary.partition('; expected')[0]}"
             )
             out.incidents.append(Drift(id=f"{ledger.drifts}-drift", summary=words, time=moment.time, share=share))
+        self._detector.pardon()
         self.resolve([SILENCE, *ledger.policy.causes], out)
 
     def resolve(self, groups: list[str], out: Output) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from offbeat.online.automata.pdfa import NO_STATE, Pdfa
 from offbeat.online.batch import Column
 from offbeat.online.detect import loop
+from offbeat.online.detect.bursts import BURST
 from offbeat.online.detect.clock import new_clock
 from offbeat.online.detect.composition import KINDS, PROTOTYPE, PROTOTYPES, RECENT, USAGE, fold_tallies
 from offbeat.online.detect.layout import (
@@ -32,7 +33,7 @@ from offbeat.online.slots import Slots
 from offbeat.online.state import State
 from offbeat.online.symbols import MAX_SYMBOLS
 from offbeat.online.tree.counts import Counts, enlarged
-from offbeat.online.tree.window import release_all
+from offbeat.online.tree.window import release_all, relearn
 
 _MEMORY = 1 << 16
 """How many rare events stay counted after they leave the window."""
@@ -94,6 +95,15 @@ class Detector:
         """The open sessions, stalest first."""
         rows = np.flatnonzero(self.watch.sessions["open"]).astype(np.int32)
         return rows[np.argsort(self.watch.sessions["touched"][rows])]
+
+    def pardon(self) -> None:
+        """A surge has turned out to be drift: its open stretches are normal after all, and are learned late."""
+        rows = self.open_rows()
+        for row in rows[self.watch.sessions["held"][rows]]:
+            session = self.watch.sessions[row]
+            session["suspect"], session["held"], session["excused"] = False, False, True
+            session["peak"] = session["evidence"] = 0
+            relearn(self.counts.tree, session["last"], session["since"], True)
 
     def fold(self, source: int, target: int, rows: Array) -> None:
         """Fold two symbols in all that is learned, and in the sessions of `rows`."""
@@ -187,6 +197,7 @@ def _new_norms() -> Norms:
         np.zeros(PROTOTYPES, PROTOTYPE),
         np.zeros(STEPS, STEP),
         np.zeros(MAX_SYMBOLS, WAIT),
+        np.zeros(MAX_SYMBOLS, BURST),
     )
 
 

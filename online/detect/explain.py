@@ -7,9 +7,10 @@ from hashlib import blake2b
 import numpy as np
 
 from offbeat.online.detect import layout
-from offbeat.online.detect.composition import RECENT
+from offbeat.online.detect.composition import RECENT, is_backbone
 from offbeat.online.detect.detector import Detector
 from offbeat.online.detect.order import Expectation
+from offbeat.online.detect.policy import Gravity
 from offbeat.online.detect.timing import STEPS
 from offbeat.online.jit import Record
 from offbeat.online.records import Alert, Expected, Kind, Step, Where
@@ -17,9 +18,11 @@ from offbeat.online.symbols import END, MARKS, START
 
 _KINDS: dict[int, Kind] = {
     layout.ORDER: "order",
+    layout.PAIR: "order",
     layout.RUN: "order",
     layout.AUTOMATON: "order",
     layout.NOVELTY: "novelty",
+    layout.BURST: "novelty",
     layout.EXCESS: "composition",
     layout.ENDING: "composition",
     layout.COMPOSITION: "composition",
@@ -27,6 +30,8 @@ _KINDS: dict[int, Kind] = {
     layout.SILENCE: "silence",
 }
 _LONGEST_NAME = 100
+_LOOSE = 1.5
+"""A stream whose steps take more bits than this on average has no strict rules."""
 
 
 class Finding:
@@ -36,6 +41,7 @@ class Finding:
         self._detector, self._names, self._head = detector, names, detector.head
         self.session = detector.watch.sessions[self._head["row"]]
         self.key = detector.slots.keys_by_row[self._head["row"]]
+        self.born = int(self.session["born"])
         self.p = 2.0 ** -float(self._head["evidence"])
         self._signal = int(self._head["signal"])
         self.kind = _KINDS[self._signal]
@@ -46,7 +52,7 @@ class Finding:
     @cached_property
     def cause(self) -> str:
         pattern: tuple[object, ...] = (self._name(self._before), self._name(self._symbol))
-        if self._signal in (layout.NOVELTY, layout.EXCESS):
+        if self._signal in (layout.NOVELTY, layout.BURST, layout.EXCESS):
             pattern = pattern[1:]
         elif self._signal == layout.COMPOSITION:
             symbol, count, usual = self._mismatch
@@ -55,9 +61,27 @@ class Finding:
             pattern = (*pattern, self._head["gap"].item() > self._usual_gap)
         return f"{self.kind}-{blake2b(ascii(pattern).encode(), digest_size=4).hexdigest()}"
 
-    def alert(self, number: int, where: Where) -> Alert:
+    @cached_property
+    def gravity(self) -> Gravity:
+        usage = self._detector.norms.usage
+        if self._signal in (layout.COMPOSITION, layout.EXCESS):
+            broken = is_backbone(usage[self._mismatch[0] if self._signal == layout.COMPOSITION else self._symbol])
+        elif self._signal in (layout.PAIR, layout.ORDER, layout.RUN, layout.ENDING):
+            usual = self._expectation.usual
+            broken = len(usual) == 1 or any(symbol >= 0 and is_backbone(usage[symbol]) for symbol, _ in usual)
+        else:
+            broken = self._signal == layout.AUTOMATON
+        if self._head["oddity"] > _LOOSE:
+            return Gravity.LOOSE
+        return Gravity.BREACH if broken else Gravity.ADDITION
+
+    @cached_property
+    def _expectation(self) -> Expectation:
         history = self._past if self.session["partial"] or self.session["events"] > RECENT else [START, *self._past]
-        expectation = Expectation(self._detector.counts.tree, history, self._symbol, len(self._names))
+        return Expectation(self._detector.counts.tree, history, self._symbol, len(self._names))
+
+    def alert(self, number: int, where: Where) -> Alert:
+        expectation = self._expectation
         shares = [(symbol, count / expectation.total) for symbol, count in expectation.usual]
         if self._signal == layout.AUTOMATON:
             shares = self._automaton_shares()
@@ -107,6 +131,8 @@ class Finding:
             said = f"after {context or before} came {came}" if self._past else f"began with {came}"
         if self._signal == layout.NOVELTY:
             said += ", which is new"
+        elif self._signal == layout.BURST:
+            said += f", which was rare and is now in {self._detector.norms.bursts['sessions'][self._symbol]} sessions"
         elif self._signal == layout.RUN:
             said = f"a run of unlikely steps: {said}"
         others = [(symbol, share) for symbol, share in shares if symbol != self._symbol]

@@ -34,8 +34,8 @@ class Chance(Struct, frozen=True):
             return False
         allowed = math.log(self.incidents_a_day / 4 / len(_CLUSTERS) / false_alerts)
         for alerts in _CLUSTERS:
-            if alerts <= len(trail.events):
-                mean = 2 * self.budget * max(moment.sessions_since(trail.events[-alerts]), alerts)
+            if alerts <= len(trail.positions):
+                mean = 2 * self.budget * max(moment.position - trail.positions[-alerts], alerts)
                 more = alerts - 1
                 if mean < more and more - mean + more * math.log(mean / more) < allowed:  # Chernoff's bound
                     return False
@@ -51,13 +51,14 @@ class Case(Struct):
     first: tuple[float, int]
     last: tuple[float, int]
     """The stream clock and the event number."""
+    position: float = 0.0
     told: int = 1
     deadline: tuple[float, int] = (math.inf, 2**62)
 
 
 class Incidents(Struct):
     cases: list[Case] = []
-    strays: list[int] = []
+    strays: list[float] = []
     """Where the latest alerts that are in no incident came."""
     opened: int = 0
     last_extreme: float = -math.inf
@@ -68,7 +69,7 @@ class Incidents(Struct):
             if group in case.groups:
                 return case
         for case in reversed(self.cases):
-            together = surging and moment.sessions_since(case.last[1]) < 20
+            together = surging and moment.position - case.position < 20
             if together or _VARIOUS in case.groups or len(self.cases) >= _MAX_OPEN:
                 if together and len(case.groups) < _MAX_CAUSES:
                     case.groups.append(group)
@@ -112,7 +113,7 @@ class Incidents(Struct):
         record.alerts += 1
         if len(record.keys) < _KEYS and key not in record.keys:
             record.keys.append(key)
-        case.last = moment.now, moment.events
+        case.last, case.position = (moment.now, moment.events), moment.position
         self.extend(case, moment)
         if record.alerts < max(4, 2 * case.told):
             return False

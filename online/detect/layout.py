@@ -11,7 +11,7 @@ from offbeat.online.jit import Array
 from offbeat.online.tree.window import CURSOR
 
 # Signals. Those before ENDING have a score at each event.
-ORDER, RUN, NOVELTY, EXCESS, TIMING, AUTOMATON, ENDING, COMPOSITION, COMBINED, SILENCE = range(10)
+NOVELTY, PAIR, ORDER, RUN, EXCESS, BURST, TIMING, AUTOMATON, ENDING, COMPOSITION, COMBINED, SILENCE = range(12)
 SIGNALS = COMBINED
 NO_SCORE = -1.0
 
@@ -52,7 +52,9 @@ SESSION = np.dtype(
         ("whole", "?"),  # it came as one string
         ("partial", "?"),  # the tally does not go back to the start
         ("suspect", "?"),  # the stretch has alerted, and is not learned
+        ("held", "?"),  # as part of a surge, with no alert of its own
         ("excused", "?"),  # the stretch is learned whatever it does
+        ("repeat", "?"),  # it is suspect for a cause that the calibration has had lately
         ("anomalous", "?"),
         ("resting", "?"),  # this wait has been dealt with
         *TALLY,
@@ -142,6 +144,7 @@ class Norms(NamedTuple):
     prototypes: Array
     steps: Array
     waits: Array
+    bursts: Array
 
 
 class Watch(NamedTuple):

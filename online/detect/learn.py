@@ -3,9 +3,21 @@
 import math
 
 from offbeat.online.automata.pdfa import NO_STATE
+from offbeat.online.detect.bursts import learn_burst
 from offbeat.online.detect.clock import learn_pause
-from offbeat.online.detect.composition import RECENT, add_to, learn_counts, learn_whole
-from offbeat.online.detect.layout import COMBINED, NOVELTY, ORDER, RUN, SIGNALS, STRETCH, Norms
+from offbeat.online.detect.composition import RECENT, add_to, learn_counts, learn_usage, learn_whole
+from offbeat.online.detect.layout import (
+    BURST,
+    COMBINED,
+    COMPOSITION,
+    NOVELTY,
+    ORDER,
+    PAIR,
+    RUN,
+    SIGNALS,
+    STRETCH,
+    Norms,
+)
 from offbeat.online.detect.tails import observe
 from offbeat.online.detect.timing import learn_gap
 from offbeat.online.detect.weigh import is_endless, is_warm, last_symbol
@@ -39,7 +51,7 @@ def apply_step(head: Record, clock: Record, session: Record, tree: Tree, norms: 
             expire(tree, clock.now - head.max_age)
             tree.nodes[head.leaf].holders -= 1
         advance(tree, session, head.leaf, clock.now, normal)
-        if normal or session.calm == 0:
+        if normal or (session.calm == 0 and not session.repeat):
             _calibrate(head, session, norms.tails)
     session.state = head.next_state
     session.bits += head.surprise
@@ -48,10 +60,22 @@ def apply_step(head: Record, clock: Record, session: Record, tree: Tree, norms: 
     if symbol == END:
         return
     if normal:
-        head.oddity += (max(head.scores[ORDER], head.scores[NOVELTY]) - head.oddity) / min(head.events + 1, 4096)
+        head.oddity += (head.scores[NOVELTY] + head.scores[PAIR] + head.scores[ORDER] - head.oddity) / min(
+            head.events + 1, 4096
+        )
+        if head.scores[BURST] >= 0:
+            learn_burst(norms.bursts[symbol])
         if not math.isnan(head.log_gap):
             before = last_symbol(session)
-            learn_gap(norms.steps, norms.waits[before], before, symbol, head.log_gap, clock.now)
+            learn_gap(
+                norms.steps,
+                norms.waits[before],
+                before,
+                symbol,
+                head.log_gap,
+                clock.now,
+                head.trusted or session.excused,
+            )
             learn_pause(clock, head.gap)
     add_to(session, symbol, 1)
     place = session.events % RECENT
@@ -67,7 +91,7 @@ def apply_step(head: Record, clock: Record, session: Record, tree: Tree, norms: 
 @hot
 def _calibrate(head: Record, session: Record, tails: Array) -> None:
     everything = head.trusted or not is_warm(head)
-    limit = math.inf if everything else head.alarm + (0 if session.excused else 2 + _BAND)
+    limit = math.inf if everything else head.alarm + (0 if session.excused else 3 + _BAND)
     for signal in range(SIGNALS):
         if head.scores[signal] >= 0 and head.weights[signal] < limit:
             observe(tails[signal], head.scores[signal])
@@ -88,7 +112,7 @@ def judge(head: Record, session: Record, verdict: Record, norms: Norms, ended: b
 
     restart = not ended and is_endless(head, session)
     if head.learning:
-        if warm and not session.excused and (head.trusted or session.evidence < head.alarm + _BAND):
+        if warm and not (session.excused or session.repeat) and session.evidence < head.alarm + _BAND:
             observe(norms.tails[COMBINED], session.peak)
         if not session.suspect:
             _learn_stretch(head, session, norms, restart, blamed)
@@ -108,7 +132,9 @@ def _learn_stretch(head: Record, session: Record, norms: Norms, restart: bool, b
         head.stretches += (max(1, math.ceil(session.events / STRETCH)) - head.stretches) / min(head.ended, 1024)
         head.longest = max(head.longest * (1 - 1e-4), session.events)
         if not session.partial:
-            learn_whole(norms.prototypes, norms.usage, session)
+            tail, distance = norms.tails[COMPOSITION], head.scores[COMPOSITION]
+            learn_usage(norms.usage, session, head.ended)
+            learn_whole(norms.prototypes, session, tail, distance, head.prototype)
 
 
 @hot
@@ -118,4 +144,4 @@ def begin_stretch(head: Record, session: Record, tree: Tree) -> None:
     session.stretch = session.stretch_bits = session.peak = session.evidence = 0
     if session.suspect:
         session.run, session.state = 0, NO_STATE
-    session.suspect = session.excused = False
+    session.suspect = session.held = session.excused = session.repeat = False

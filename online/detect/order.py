@@ -13,22 +13,31 @@ from offbeat.online.symbols import END, START
 from offbeat.online.tree.trie import BEGINNING, NONE, ROOT, Tree, find
 
 KNOWN = 9.0
+_PER_MISS = 2.5
+"""The most that an absence costs, in bits, for each time that the step should have come and did not."""
+_SURE = 1 / 4096
+"""The most that one context counts against a step. Without a limit, scores would outgrow their calibration."""
 
 
 @hot
-def oddity(tree: Tree, leaf: int) -> tuple[float, bool]:
-    """The step's score in bits, and whether its symbol is new altogether."""
+def oddity(tree: Tree, leaf: int, chances: float) -> tuple[float, int]:
+    """The step's score in bits, and the length of its longest known gram: 0 for a new symbol.
+
+    `chances` is the share of a context's counts in which the step could have shown itself.
+    """
     known = leaf
     while known != ROOT and tree.nodes[known].count == 0:
         known = tree.nodes[known].link
     rate = 1.0 if known == ROOT else tree.nodes[known].count / tree.nodes[tree.nodes[known].parent].total
-    chance = max(rate, 2**-KNOWN)
+    chance, missed = 1.0, 0.0
     while leaf != known:
         context = tree.nodes[tree.nodes[leaf].parent]
-        if context.total * rate > 1:
-            chance *= context.distinct / (context.total + context.distinct)
+        missed = context.total * rate * chances
+        if missed > 1:
+            chance *= max(context.distinct / (context.total + context.distinct), _SURE)
         leaf = tree.nodes[leaf].link
-    return -math.log2(chance), known == ROOT
+    absence = min(-math.log2(chance), _PER_MISS * missed) if chance < 1 else 0.0
+    return absence - math.log2(max(rate, 2**-KNOWN)), tree.nodes[known].length
 
 
 @step

@@ -10,7 +10,7 @@ A suspect is kept out of the model, however often it repeats, with three excepti
 
 from enum import Enum
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -18,10 +18,10 @@ MAX_CAUSES = 2000
 _REMEMBERED = 64
 """How many alerts' positions are kept, for each cause and for all together."""
 
-_YOUTH_REPEATS = 4
 _SURGE_OF_ONE, _SURGE_OF_MANY = (16, 0.15), (24, 1 / 3)
 """So many alerts in a row, making up this share of the sessions, start a surge."""
 _SURGE_FADES = 0.8
+_COMMON = 0.02
 _GRACE = 100
 """After drift, everything is learned for this many sessions."""
 
@@ -35,10 +35,31 @@ class Moment(NamedTuple):
     begun: int
     """How many sessions and stretches have begun."""
     open: int
+    position: float
+    """How many sessions' worth of input has gone by. Unlike `begun`, it moves on while long sessions run."""
 
-    def sessions_since(self, events: int) -> float:
-        """How many sessions' worth of events have come since event number `events`."""
-        return (self.events - events) * self.begun / max(self.events, 1)
+
+class Gravity(Enum):
+    """How much a suspect looks like a fault. The value is how often it must recur to be taken for a rare normal."""
+
+    LOOSE = 3
+    """The stream follows no strict rules."""
+    ADDITION = 20
+    """Something more in a strict stream: a new event, a long wait."""
+    BREACH = 100
+    """A step that a strict stream always takes is missing, repeated or out of place."""
+
+
+class Suspect(Protocol):
+    key: str
+    born: int
+    """How many sessions had begun before its own."""
+
+    @property
+    def cause(self) -> str: ...
+
+    @property
+    def gravity(self) -> Gravity: ...
 
 
 class Ruling(Enum):
@@ -52,16 +73,21 @@ class Ruling(Enum):
 
 
 class Trail(Struct):
-    """The event numbers at which the latest alerts came."""
+    """The positions at which the latest alerts came."""
 
-    events: list[int] = []
+    positions: list[float] = []
 
     def add(self, moment: Moment) -> None:
-        self.events.append(moment.events)
-        del self.events[:-_REMEMBERED]
+        self.positions.append(moment.position)
+        del self.positions[:-_REMEMBERED]
+
+    def share(self, moment: Moment) -> float:
+        """Roughly the share of the sessions that have alerted lately."""
+        recent = self.positions[-16:]
+        return (len(recent) - 1) / max(moment.position - recent[0], 1)
 
     def is_dense(self, moment: Moment, alerts: int, share: float) -> bool:
-        return len(self.events) >= alerts and alerts >= share * moment.sessions_since(self.events[-alerts])
+        return len(self.positions) >= alerts and alerts >= share * (moment.position - self.positions[-alerts])
 
 
 class Cause(Struct):
@@ -70,13 +96,14 @@ class Cause(Struct):
     trail: Trail
     count: int = 0
     excused_until: int = 0
+    calibrates_from: int = 0
 
 
 class Surge(Struct):
     cause: str | None
     """None where many causes make it up."""
     now: float
-    events: int
+    position: float
     begun: int
     count: int = 0
     fresh: int = 0
@@ -85,7 +112,7 @@ class Surge(Struct):
     causes: dict[str, int] = {}
 
     def share(self, moment: Moment) -> float:
-        return min(1.0, (self.count + 8) / (moment.sessions_since(self.events) + 8))
+        return min(1.0, (self.count + 8) / (moment.position - self.position + 8))
 
     def has_lasted(self, moment: Moment) -> bool:
         seconds = moment.now - self.now
@@ -103,13 +130,14 @@ class Policy(Struct):
     surge: Surge | None = None
     epoch: int = 0
     """How many sessions had begun at the last drift."""
-    grace_events: int = 0
+    grace: float = 0.0
+    """The position up to which everything is learned."""
     accepted: list[str] = []
     mutes: dict[str, float] = {}
 
-    def rule(self, name: str, key: str, born: int, moment: Moment, *, budget: float, learning: bool) -> Ruling:
-        """Decide on a suspect with this cause, in the session that was the `born`th to begin."""
-        if name in self.accepted or (learning and moment.events < self.grace_events):
+    def rule(self, suspect: Suspect, moment: Moment, *, budget: float, learning: bool) -> Ruling:
+        name, key, born = suspect.cause, suspect.key, suspect.born
+        if name in self.accepted or (learning and moment.position < self.grace):
             return Ruling.EXCUSE
         if any(fnmatchcase(key, pattern) for pattern in self.mutes):
             return Ruling.MUTE
@@ -120,7 +148,7 @@ class Policy(Struct):
             return Ruling.EXCUSE
         surge = self._surge(name, cause, moment)
         if surge is None:
-            return Ruling.EXCUSE if self._was_there_all_along(name, cause, moment, budget) else Ruling.ALERT
+            return Ruling.EXCUSE if self._was_there_all_along(suspect, cause, moment, budget) else Ruling.ALERT
         surge.count += 1
         surge.fresh += born >= surge.begun or not name.startswith("silence")
         if len(surge.keys) < 20 and key not in surge.keys:
@@ -128,6 +156,14 @@ class Policy(Struct):
         if len(surge.causes) < MAX_CAUSES:
             surge.causes[name] = surge.causes.get(name, 0) + 1
         return Ruling.ADOPT if surge.has_lasted(moment) else Ruling.HOLD
+
+    def calibrates(self, name: str, moment: Moment, budget: float) -> bool:
+        """Whether an alert's scores may move the threshold. One cause may do so too seldom to make itself normal."""
+        cause = self.causes[name]
+        if moment.begun < cause.calibrates_from:
+            return self._is_mildly_over(moment, budget) and cause.trail.share(moment) < budget / 2
+        cause.calibrates_from = moment.begun + round(32 / budget)
+        return True
 
     def adopt(self, moment: Moment) -> tuple[float, bool]:
         """End the surge. Returns the share of the sessions that it had, and whether it is news."""
@@ -139,12 +175,12 @@ class Policy(Struct):
             if count >= max(3, surge.count / 50)
         }
         self.surge, self.trail, self.epoch = None, None, moment.begun
-        self.grace_events = moment.events + _GRACE * moment.events // moment.begun
+        self.grace = moment.position + _GRACE
         return surge.share(moment), news
 
     def start_afresh(self) -> None:
         """After a rollback, what was adopted is suspect again."""
-        self.surge, self.grace_events = None, 0
+        self.surge, self.grace = None, 0
         for cause in self.causes.values():
             cause.excused_until = 0
 
@@ -171,23 +207,28 @@ class Policy(Struct):
             if surge.share(moment) < _SURGE_FADES * share or not trail.is_dense(moment, alerts, share / 3):
                 surge = self.surge = None
         if self.trail.is_dense(moment, *_SURGE_OF_MANY) and (surge is None or surge.cause not in (None, name)):
-            surge = self.surge = surge or Surge(None, moment.now, moment.events, moment.begun)
+            surge = self.surge = surge or Surge(None, moment.now, moment.position, moment.begun)
             surge.cause = None if surge.cause is None or not self._dominates(surge.cause) else surge.cause
         elif surge is None and cause.trail.is_dense(moment, *_SURGE_OF_ONE):
-            surge = self.surge = Surge(name, moment.now, moment.events, moment.begun)
+            surge = self.surge = Surge(name, moment.now, moment.position, moment.begun)
         return surge if surge is not None and surge.cause in (None, name) else None
 
     def _dominates(self, name: str) -> bool:
         """Whether nearly all of the latest alerts have this cause."""
         assert self.trail is not None
         alerts = _SURGE_OF_MANY[0]
-        own = self.causes[name].trail.events if name in self.causes else []
-        return sum(at >= self.trail.events[-alerts] for at in own) >= alerts - 3
+        own = self.causes[name].trail.positions if name in self.causes else []
+        return sum(at >= self.trail.positions[-alerts] for at in own) >= alerts - 3
 
-    def _was_there_all_along(self, name: str, cause: Cause, moment: Moment, budget: float) -> bool:
-        without, within = max(cause.first - self.epoch, 0), moment.begun - max(cause.first, self.epoch)
-        if cause.count < _YOUTH_REPEATS or without * budget > 3:
-            return False
-        # How many of them the sessions before the first should have held. More patience is given to more evidence.
-        missed = without * (cause.count - 1) / max(within, 1)
-        return missed < (3 if cause.count < 30 else 7)
+    def _was_there_all_along(self, suspect: Suspect, cause: Cause, moment: Moment, budget: float) -> bool:
+        without, within = max(cause.first - self.epoch, 0), max(moment.begun - max(cause.first, self.epoch), 1)
+        rate, gravity = (cause.count - 1) / within, suspect.gravity
+        repeats = 6 if gravity == Gravity.ADDITION and rate > _COMMON else gravity.value
+        # An old model has missed so little that this is needed only to get back within the budget.
+        needed = without * budget < 3 or (gravity != Gravity.BREACH and self._is_mildly_over(moment, budget))
+        # `without * rate` is how many the sessions before the first should have held.
+        return needed and cause.count >= repeats and without * rate < (3 if cause.count < 20 else 7)
+
+    def _is_mildly_over(self, moment: Moment, budget: float) -> bool:
+        """Alerts near the budget are likely false. Far above it, they are faults."""
+        return self.trail is not None and len(self.trail.positions) >= 8 and 0.5 < self.trail.share(moment) / budget < 6

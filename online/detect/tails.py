@@ -21,6 +21,8 @@ _TOP = 6.0
 _ENOUGH = 20
 """A tail gives no evidence before it has this many scores."""
 _PLAIN = 3.0
+_FADED = 0.2
+"""Less than this much of a score, at the very top, is the memory of a model that is gone."""
 
 TAIL = np.dtype(
     [
@@ -28,6 +30,7 @@ TAIL = np.dtype(
         ("refreshed", "i8"),
         ("due", "i8"),
         ("horizon", "f8"),  # about how many scores are remembered
+        ("age", "f8"),  # -log of how much of the first score is left
         ("plain", "f8"),  # a score that one in eight reaches
         ("evidence", "f4", BINS),
         ("weights", "f4", BINS),
@@ -59,9 +62,19 @@ def observe(tail: Record, score: float) -> None:
         _refresh(tail)
 
 
+@hot
+def revise(tail: Record, score: float, age: float, lower: float) -> None:
+    """Replace a score that was observed when the tail was of this age."""
+    weight = min(math.exp(age - tail.age), tail.weights[_bin(score)])
+    tail.weights[_bin(score)] -= weight
+    tail.weights[_bin(lower)] += weight
+
+
 @step
 def _refresh(tail: Record) -> None:
-    fading = math.exp((tail.refreshed - tail.seen) / min(tail.seen / 3, tail.horizon))
+    ageing = (tail.seen - tail.refreshed) / min(tail.seen / 2, tail.horizon)
+    fading = math.exp(-ageing)
+    tail.age += ageing
     tail.refreshed, tail.due = tail.seen, tail.seen + min(4 + tail.seen // 16, 8192)
     total = 0.0
     for at in range(BINS):
@@ -69,22 +82,42 @@ def _refresh(tail: Record) -> None:
         total += tail.weights[at]
     if tail.seen < _ENOUGH:
         return
-    slope, above, chance = _slope(tail), total, 1.0
+    anchor = _anchor(tail)
+    slope, above, chance = _slope(tail, anchor), total, 1.0
     for at in range(1, BINS):
         above -= tail.weights[at - 1]
-        chance = max(above / total if above > 1e-5 else 0.0, chance * 2 ** (-slope * (_edge(at) - _edge(at - 1))))
+        if at <= anchor:
+            chance = above / total
+        else:
+            falling = min(chance * 2 ** (-slope * (_edge(at) - _edge(at - 1))), _TOP / total)
+            chance = max(falling, (above - _ignored(at, anchor)) / total)
         tail.evidence[at] = min(-math.log2(chance), _edge(at))
         if tail.evidence[at] <= _PLAIN:
             tail.plain = _edge(at)
 
 
 @hot
-def _slope(tail: Record) -> float:
-    """Bits of evidence for each further bit of score, from how far the top scores stand above the lowest of them."""
-    mass = excess = 0.0
+def _anchor(tail: Record) -> int:
+    """The bin in which the top scores begin."""
+    mass = 0.0
     for at in range(BINS - 1, 0, -1):
         mass += tail.weights[at]
         if mass >= _TOP:
-            break
-        excess += mass * (_edge(at) - _edge(at - 1))
-    return 1 / max(1.0, math.log(2) * excess / _TOP)
+            return at
+    return 0
+
+
+@hot
+def _ignored(at: int, anchor: int) -> float:
+    """One score alone, far beyond the rest, is a freak. Were it counted, it would blind the signal."""
+    return 1.0 if _edge(at) > 2 * _edge(anchor) + 8 else _FADED
+
+
+@hot
+def _slope(tail: Record, anchor: int) -> float:
+    """Bits of evidence for each further bit of score, from how far the top scores stand above the lowest of them."""
+    mass = excess = 0.0
+    for at in range(BINS - 1, anchor, -1):
+        mass += tail.weights[at]
+        excess += max(mass - _ignored(at, anchor), 0) * (_edge(at) - _edge(at - 1))
+    return 1 / max(1.0, math.log(2) * excess / (_TOP - 2))

@@ -30,7 +30,22 @@ def place_of(before: int, symbol: int) -> tuple[int, int]:
 @hot
 def slowness(steps: Array, before: int, symbol: int, log_gap: float) -> float:
     at, key = place_of(before, symbol)
-    return stray(steps[at].gap, log_gap, _SLACK) if steps[at].key == key else 0.0
+    return _score(steps[at].gap, log_gap) if steps[at].key == key else 0.0
+
+
+@hot
+def _score(usual: Record, log_gap: float) -> float:
+    """Past the range, the chance of a log gap falls off more like a normal curve than an exponential."""
+    bits = stray(usual, log_gap, _SLACK)
+    return bits * bits / usual.bits if bits > usual.bits else bits
+
+
+@hot
+def _learn(usual: Record, log_gap: float, sure: bool) -> None:
+    """A gap that only just did not alert stretches the range by a little, so that slow faults cannot creep in."""
+    if usual.seen >= 10 * ENOUGH and not sure:
+        log_gap = min(max(log_gap, usual.low - _SLACK / 4), usual.high + _SLACK / 4)
+    extend(usual, log_gap)
 
 
 @hot
@@ -39,11 +54,11 @@ def lateness(wait: Record, log_gap: float, expiring: bool) -> float:
     every wait that has been seen."""
     if wait.gap.seen < ENOUGH or log_gap <= wait.gap.high:
         return 0.0
-    return max(stray(wait.gap, log_gap, _SLACK), 3 * wait.gap.bits if expiring else 0.0)
+    return max(_score(wait.gap, log_gap), 3 * wait.gap.bits if expiring else 0.0)
 
 
 @hot
-def learn_gap(steps: Array, wait: Record, before: int, symbol: int, log_gap: float, now: float) -> None:
+def learn_gap(steps: Array, wait: Record, before: int, symbol: int, log_gap: float, now: float, sure: bool) -> None:
     at, key = place_of(before, symbol)
     entry = steps[at]
     if entry.key != key:
@@ -52,8 +67,8 @@ def learn_gap(steps: Array, wait: Record, before: int, symbol: int, log_gap: flo
             entry.key, entry.rivals, entry.gap.seen, entry.gap.left = key, 0, 0, 0
     if entry.key == key:
         entry.rivals = max(entry.rivals - 1, -64)
-        extend(entry.gap, log_gap)
-    extend(wait.gap, log_gap)
+        _learn(entry.gap, log_gap, sure)
+    _learn(wait.gap, log_gap, sure)
     wait.stalls -= wait.stalls / wait.gap.seen if wait.gap.seen > 1 else 0
     if wait.gap.seen == ENOUGH:
         wait.ripe = now

@@ -7,9 +7,11 @@ explained by the model as it was, and the policy decides whether the event is le
 import math
 
 from offbeat.online.automata.pdfa import NO_STATE, follow
-from offbeat.online.detect.composition import RECENT, excess, nearest
+from offbeat.online.detect.bursts import burst
+from offbeat.online.detect.composition import KINDS, RECENT, count_of, excess, nearest
 from offbeat.online.detect.layout import (
     AUTOMATON,
+    BURST,
     COMBINED,
     COMPOSITION,
     ENDING,
@@ -17,6 +19,7 @@ from offbeat.online.detect.layout import (
     NO_SCORE,
     NOVELTY,
     ORDER,
+    PAIR,
     RUN,
     SIGNALS,
     SILENCE,
@@ -34,7 +37,7 @@ from offbeat.online.symbols import END
 from offbeat.online.tree.trie import Tree, chance, child
 from offbeat.online.tree.window import RARE
 
-_MANY_SIGNALS = 2.0
+_MANY_SIGNALS = 3.0
 """The bits that the strongest of several signals loses for being the strongest, at the least."""
 _RUN_ALLOWANCE = 1.0
 """A run grows while its steps are this many bits odder than usual."""
@@ -61,7 +64,8 @@ def weigh_step(head: Record, session: Record, tree: Tree, norms: Norms, automato
     symbol, scores = head.symbol, head.scores
     leaf = head.leaf = child(tree, session.context, symbol)
     head.surprise = -math.log2(chance(tree, leaf))
-    odd, novel = oddity(tree, leaf)
+    # The sessions that are still open have lent their steps to the counts, but not yet their ends.
+    odd, known = oddity(tree, leaf, (head.ended + 1) / (head.ended + head.open) if symbol == END else 1.0)
     for signal in range(SIGNALS):
         scores[signal] = NO_SCORE
     if symbol == END:
@@ -70,9 +74,14 @@ def weigh_step(head: Record, session: Record, tree: Tree, norms: Norms, automato
             plain = norms.tails[COMPOSITION].plain
             scores[COMPOSITION], head.prototype = nearest(norms.prototypes, norms.usage, session, plain)
     else:
-        scores[ORDER], scores[NOVELTY] = (0.0, odd) if novel else (odd, 0.0)
+        # New symbols, new pairs and new longer grams are calibrated apart. A stream may have plenty of one only.
+        scores[NOVELTY] = scores[PAIR] = scores[ORDER] = 0.0
+        scores[NOVELTY if known == 0 else PAIR if known == 1 else ORDER] = odd
         scores[RUN] = max(0.0, session.run + min(odd, head.oddity + 8) - head.oddity - _RUN_ALLOWANCE)
-        scores[EXCESS] = excess(norms.usage, session, symbol)
+        count = count_of(session, symbol)[1] + 1
+        scores[EXCESS] = excess(norms.usage[symbol], count)
+        if count == 1 and session.kinds < KINDS:
+            scores[BURST] = burst(tree, norms.bursts[symbol], symbol, head.events)
         if not math.isnan(head.log_gap):
             scores[TIMING] = slowness(norms.steps, last_symbol(session), symbol, head.log_gap)
     head.next_state = NO_STATE
