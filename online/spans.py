@@ -1,4 +1,8 @@
-"""Stretches of a byte buffer as a column of text, with a Python string made only for each distinct one."""
+"""Texts that lie in one buffer of UTF-8, so that kernels can work on them and few become Python strings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -7,6 +11,8 @@ from offbeat.online.jit import Array, hot, lean
 
 # Python seeds this afresh in each process, so no input can be built to collide. Results do not depend on it.
 _SEED = hash("offbeat")
+_ESCAPING = "backslashreplace"
+"""In a name, bytes that are not UTF-8 become escapes such as \\xe9, so that names which differ stay apart."""
 
 
 def as_array(data: bytes) -> Array:
@@ -14,36 +20,66 @@ def as_array(data: bytes) -> Array:
 
 
 def as_text(data: bytes) -> str:
-    """Bytes that are not UTF-8 become escapes such as \\xe9, so that names which differ stay apart."""
-    return data.decode("utf-8", "backslashreplace")
+    return data.decode(errors=_ESCAPING)
 
 
-def span_column(data: bytes, starts: Array, ends: Array) -> Column:
-    """Row i is `data[starts[i]:ends[i]]`. Both arrays are int64."""
-    spans, codes = distinct(data, starts, ends)
-    return Column(list(map(as_text, spans)), codes)
+@dataclass(frozen=True, slots=True)
+class Spans:
+    """Row i is `data[starts[i]:ends[i]]`. Both arrays are int64 and contiguous."""
 
+    data: bytes
+    starts: Array
+    ends: Array
 
-def distinct(data: bytes, starts: Array, ends: Array) -> tuple[list[bytes], Array]:
-    """The distinct spans in order of appearance, and each row's place among them."""
-    starts, ends = np.ascontiguousarray(starts), np.ascontiguousarray(ends)
-    codes = np.empty(len(starts), np.int32)
-    firsts = np.empty(len(starts), np.int64)
-    slots = np.zeros(2 << len(starts).bit_length(), np.int32)
-    firsts = firsts[: _number(as_array(data), starts, ends, _SEED, slots, codes, firsts)]
-    return [data[start:end] for start, end in zip(starts[firsts].tolist(), ends[firsts].tolist(), strict=True)], codes
+    @classmethod
+    def of(cls, texts: Sequence[str]) -> Self:
+        """Raises TypeError if any is not text."""
+        data = ("\0".join(texts) + "\0").encode(errors="replace")
+        ends = np.flatnonzero(as_array(data) == 0)
+        if len(ends) != len(texts):
+            ends = np.cumsum([len(text.encode(errors="replace")) + 1 for text in texts], dtype=np.int64) - 1
+        starts = np.zeros_like(ends)
+        starts[1:] = ends[:-1] + 1
+        return cls(data, starts, ends)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __getitem__(self, rows: Array) -> "Spans":
+        return Spans(self.data, self.starts[rows], self.ends[rows])
+
+    def pieces(self) -> list[bytes]:
+        data = self.data
+        return [data[start:end] for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
+
+    def texts(self, errors: str = "replace") -> list[str]:
+        pieces = self.pieces()
+        texts = b"\n".join(pieces).decode(errors=errors).split("\n")
+        return texts if len(texts) == len(pieces) else [piece.decode(errors=errors) for piece in pieces]
+
+    def distinct(self) -> tuple[Array, Array]:
+        """The first row of each distinct span, in order of appearance, and each row's place among those."""
+        codes, firsts = np.empty(len(self), np.int32), np.empty(len(self), np.int64)
+        slots = np.zeros(2 << len(self).bit_length(), np.int32)
+        # The eight bytes that start at each offset, as one number.
+        words: Array = np.ndarray(len(self.data) + 2, "<i8", self.data + bytes(9), strides=(1,))
+        return firsts[: _number(words, self.starts, self.ends, _SEED, slots, codes, firsts)], codes
+
+    def column(self) -> Column:
+        firsts, codes = self.distinct()
+        return Column(self[firsts].texts(_ESCAPING), codes)
 
 
 @lean
-def _number(data: Array, starts: Array, ends: Array, seed: int, slots: Array, codes: Array, firsts: Array) -> int:
-    """Number the distinct spans in order of appearance. `slots` is an open hash table of those numbers plus one."""
+def _number(words: Array, starts: Array, ends: Array, seed: int, slots: Array, codes: Array, firsts: Array) -> int:
+    """`slots` is an open hash table of the numbers given so far, plus one."""
     count = 0
     for row in range(len(starts)):
         start, size = starts[row], ends[row] - starts[row]
-        slot = _hash(data, start, size, seed) & (len(slots) - 1)
+        slot = _hash(words, start, size, seed) & (len(slots) - 1)
         while slots[slot]:
             first = firsts[slots[slot] - 1]
-            if ends[first] - starts[first] == size and _equal(data, starts[first], start, size):
+            if ends[first] - starts[first] == size and _equal(words, starts[first], start, size):
                 break
             slot = (slot + 1) & (len(slots) - 1)
         if not slots[slot]:
@@ -55,16 +91,28 @@ def _number(data: Array, starts: Array, ends: Array, seed: int, slots: Array, co
 
 
 @hot
-def _hash(data: Array, start: int, size: int, seed: int) -> int:
-    value = seed
-    for at in range(size):
-        value = (value ^ data[np.uint64(start + at)]) * 0x100000001B3
-    return ((value ^ (value >> 29)) * 0x2545F4914F6CDD1D) >> 32
+def _hash(words: Array, start: int, size: int, seed: int) -> int:
+    value = seed + size
+    for at in range(start, start + size - 7, 8):
+        value = _mixed(value ^ words[np.uint64(at)])
+    return _mixed(_mixed(value ^ _tail(words, start, size))) >> 32
 
 
 @hot
-def _equal(data: Array, one: int, other: int, size: int) -> bool:
-    difference = 0
-    for at in range(size):
-        difference |= data[np.uint64(one + at)] ^ data[np.uint64(other + at)]
+def _mixed(value: int) -> int:
+    value *= 0x2545F4914F6CDD1D
+    return value ^ (value >> 29 & 0x7FFFFFFFF)
+
+
+@hot
+def _equal(words: Array, one: int, other: int, size: int) -> bool:
+    difference = _tail(words, one, size) ^ _tail(words, other, size)
+    for at in range(0, size - 7, 8):
+        difference |= words[np.uint64(one + at)] ^ words[np.uint64(other + at)]
     return difference == 0
+
+
+@hot
+def _tail(words: Array, start: int, size: int) -> int:
+    """The bytes that are left after the last whole eight."""
+    return int(words[np.uint64(start + (size & -8))] & ((1 << 8 * (size & 7)) - 1))

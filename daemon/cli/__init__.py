@@ -17,6 +17,7 @@ MODULES: list[str] = [
     "run",
     "files",
     "parse",
+    "send",
     "models",
     "control",
 ]

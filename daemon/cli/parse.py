@@ -25,9 +25,9 @@ class Parsed(Struct, omit_defaults=True, gc=False):
     line: int = 0
     end: bool = False
     label: bool | None = None
-    id: str = ""
-    output: str = ""
-    text: str = ""
+    id: str | None = None
+    output: str | None = None
+    text: str | None = None
 
 
 @command
@@ -58,20 +58,20 @@ def parse(
 
 
 def _parsed(batch: "Batch", vocabulary: "Vocabulary") -> list[Parsed]:
-    from offbeat.daemon.read.columns import as_texts
+    from offbeat.daemon.read.columns import as_list
     from offbeat.online.batch import ACCEPT, LAST, REJECT
 
     flags = batch.flags.tolist()
     return list(
         map(
             Parsed,
-            as_texts(batch.keys, len(batch)),
+            as_list(batch.keys, len(batch)),
             _names(batch.symbols, vocabulary),
             [None if time != time else time for time in batch.times.tolist()],
             batch.lines.tolist(),
             [bool(flag & LAST) for flag in flags],
             [bool(flag & ACCEPT) if flag & (ACCEPT | REJECT) else None for flag in flags],
-            *(as_texts(column, len(batch)) for column in (batch.ids, batch.outputs, batch.raw)),
+            *(as_list(column, len(batch)) for column in (batch.ids, batch.outputs, batch.raw)),
         )
     )
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from offbeat.online.batch import Column
 from offbeat.online.jit import Array
-from offbeat.online.spans import as_array, as_text
+from offbeat.online.spans import Spans, as_array, as_text
 
 Cause: TypeAlias = Literal["syntax", "size", "nesting", "key", "symbol", "label"]
 
@@ -56,6 +56,11 @@ class Block:
         np.cumsum(np.fromiter(map(len, payloads), np.int64, len(payloads)) + 1, out=bounds[1:])
         data = b"\n".join(payloads)
         return cls(data, bounds, Column.of(topics), np.array(times, np.float64), np.array(delayed, np.bool_), on_reject)
+
+    @property
+    def is_stretch(self) -> bool:
+        """Whether the block goes on from the one before, as part of a file that is not a recording of messages."""
+        return self.file is not None and len(self.times) == 1
 
     @cached_property
     def newlines(self) -> Array:
@@ -108,7 +113,7 @@ class Strings(NamedTuple):
     symbols: Column
 
 
-Values: TypeAlias = Sequence[Any] | Array | Column | Coded | Strings | None
+Values: TypeAlias = Sequence[Any] | Array | Column | Coded | Spans | Strings | None
 """A field's value in each record. None, and in a Column the code NOTHING, mark one that is missing."""
 
 WHOLE = ""
@@ -141,6 +146,8 @@ class Decoder:
     by_line = True
     """Whether a file must be cut at line ends."""
     binary = False
+    headed = False
+    """Whether a file starts with lines that are no records."""
 
     def __init__(self, needs: Needs) -> None:
         self.needs = needs

@@ -1,6 +1,8 @@
 """From a field's values, of whatever type a producer chose, to columns of text."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -8,7 +10,11 @@ import numpy as np
 
 from offbeat.daemon.read.block import Coded, Strings, Values
 from offbeat.online.batch import NOTHING, Column
-from offbeat.online.spans import as_text
+from offbeat.online.jit import Array
+from offbeat.online.spans import Spans, as_text
+
+_MANY = 300
+"""From this many texts on, a kernel numbers them faster than a dict does."""
 
 
 def as_list(values: Values, rows: int) -> Sequence[Any]:
@@ -16,6 +22,8 @@ def as_list(values: Values, rows: int) -> Sequence[Any]:
         return [None] * rows
     if isinstance(values, Column | Coded):
         return list(map([*values.values, None].__getitem__, values.codes.tolist()))
+    if isinstance(values, Spans):
+        return values.texts()
     return values.tolist() if isinstance(values, np.ndarray) else values
 
 
@@ -27,26 +35,42 @@ def as_column(values: Values, rows: int) -> Column:
     return values if isinstance(values, Column) else names(as_list(values, rows))
 
 
-def as_texts(values: Values, rows: int) -> Sequence[str]:
+def as_texts(values: Values, rows: int) -> Spans:
     """Free text, which is empty where there is none."""
+    if isinstance(values, Spans):
+        return values
     texts = as_list(values, rows)
-    return texts if set(map(type, texts)) <= {str} else list(map(_free_text, texts))
+    try:
+        return Spans.of(texts)
+    except TypeError:
+        return Spans.of(list(map(_free_text, texts)))
 
 
 def names(values: Sequence[Any]) -> Column:
     """Values as text. What is empty, or is no single value, is NOTHING."""
+    numbers: dict[Any, int] = defaultdict(count().__next__)
     try:
-        distinct = dict.fromkeys(values)
+        if len(values) >= _MANY and type(values[0]) is str:
+            firsts, codes = Spans.of(values).distinct()
+            return _tidied([values[first].strip() for first in firsts.tolist()], codes)
+        codes = np.fromiter(map(numbers.__getitem__, values), np.int32, len(values))
     except TypeError:
-        return names([_name(value) for value in values])
+        return names(list(map(_name, values)))
     # A dict takes True and 1 for the same key.
-    if (0 in distinct or 1 in distinct) and bool in (kinds := set(map(type, values))) and kinds & {int, float}:
-        return names([_name(value) for value in values])
-    texts = list(map(str.strip if set(map(type, distinct)) == {str} else _name, distinct))
-    codes = dict(zip(distinct, range(len(distinct)), strict=True))
-    if "" in texts:
-        codes = {value: code if texts[code] else NOTHING for value, code in codes.items()}
-    return Column(texts, np.fromiter(map(codes.__getitem__, values), np.int32, len(values)))
+    if (0 in numbers or 1 in numbers) and bool in set(map(type, values)):
+        return names(list(map(_name, values)))
+    return _tidied(list(map(_name, numbers)), codes)
+
+
+def span_names(spans: Spans) -> Column:
+    column = spans.column()
+    return _tidied(list(map(str.strip, column.values)), column.codes)
+
+
+def _tidied(texts: list[str], codes: Array) -> Column:
+    if all(texts):
+        return Column(texts, codes)
+    return Column(texts, np.array([code if text else NOTHING for code, text in enumerate(texts)], np.int32)[codes])
 
 
 def _name(value: Any) -> str:

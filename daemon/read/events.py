@@ -1,7 +1,6 @@
 """From a table of records to a batch of events. Every format comes through here, so all follow the same rules."""
 
 import re
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -10,13 +9,16 @@ from offbeat.daemon.read.block import Block, Needs, Table
 from offbeat.daemon.read.columns import as_list, filled, joined
 from offbeat.daemon.read.limits import MAX_NAME
 from offbeat.daemon.read.options import InputOptions
-from offbeat.daemon.read.selectors import Compound, Records, Selector, compiled
+from offbeat.daemon.read.patterns import compiled
+from offbeat.daemon.read.selectors import Compound, Records, Selector
 from offbeat.daemon.read.sieve import Sieve, mapped
 from offbeat.daemon.read.strings import YES, label_flags, lists_at, outputs_of, spread
-from offbeat.daemon.read.times import Times
+from offbeat.daemon.read.times import Times, may_be_days
 from offbeat.daemon.read.traces import FRAME_STARTS, is_frame
 from offbeat.online.batch import ARRIVAL, DELAYED, LAST, NOTHING, Batch, Column
+from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
+from offbeat.online.spans import Spans
 from offbeat.online.templates.mask import MARK, Masker
 
 _has_digit = re.compile("[0-9]").search
@@ -37,6 +39,7 @@ class Events:
         self._id = Selector("--id", options.id) if options.id else None
         self._end = Selector("end", "end")
         self._times = Times(options.time_format, options.timezone)
+        self._days_unsettled = options.format == "csv" and not options.time_format
         self._masker = Masker([compiled("--mask", mask) for mask in options.mask], options.pin)
         self.source = " or ".join(part.spec for part in (self._symbol, self._text) if part) or "the line"
         """Where symbols come from, for the user."""
@@ -75,7 +78,7 @@ class Events:
         ids = None
         if self._id:
             ids = filled(self._named(self._id, records, sieve), Column.constant("", len(records)))
-        raw = Column.of(text.rstrip()[: 4 * MAX_NAME] for text in records.texts) if self._raw_text else None
+        raw = Column.of(text.rstrip()[: 4 * MAX_NAME] for text in records.texts.texts()) if self._raw_text else None
         batch = Batch(keys, symbols, times, flags, sources, block.lines_at(table.offsets), ids, raw)
         if strings is not None:
             return spread(batch, strings, outputs, sieve.good)
@@ -89,21 +92,20 @@ class Events:
         if "" in masked.values:
             masked.codes[masked.codes == masked.values.index("")] = NOTHING
         # Shippers often send a stack trace line by line.
-        for row in np.flatnonzero(mapped(masked, lambda line: line.startswith(FRAME_STARTS))).tolist():
-            sieve.good[row] &= not is_frame(records.texts[row])
+        if len(rows := np.flatnonzero(mapped(masked, lambda line: line.startswith(FRAME_STARTS)))):
+            sieve.good[rows[[bool(is_frame(text)) for text in records.texts[rows].texts()]]] = False
         return masked if named is None else joined(named, masked, " ")
 
-    def _without_keys(self, texts: Sequence[str], keys: Column) -> Sequence[str]:
+    def _without_keys(self, texts: Spans, keys: Column) -> Spans:
         """A key that a pattern finds in the text is a value, even if it is spelled like a word."""
-        patterns = [part.pattern for part in self._key.parts if part.pattern]
-        rows = np.flatnonzero(mapped(keys, lambda key: not _has_digit(key))).tolist() if patterns else []
-        if not rows:
+        patterns = [part.pattern.regex for part in self._key.parts if part.pattern]
+        if not patterns or all(map(_has_digit, filter(None, keys.values))):
             return texts
-        texts = list(texts)
-        for row in rows:
+        lines = texts.texts()
+        for row in np.flatnonzero(mapped(keys, lambda key: not _has_digit(key))).tolist():
             for pattern in patterns:
-                texts[row] = pattern.sub(_hidden, texts[row], count=1)
-        return texts
+                lines[row] = pattern.sub(_hidden, lines[row], count=1)
+        return Spans.of(lines)
 
     def _checked_keys(self, records: Records, keys: Column, sieve: Sieve) -> Column:
         if not self._key.optional:
@@ -131,6 +133,13 @@ class Events:
             return np.full(len(records), np.nan)
         values = found if isinstance(found, np.ndarray) else as_list(found, len(records))
         times = self._times.read(values, arrivals)
+        if self._days_unsettled and sieve.block.file and len(times):
+            self._days_unsettled = False
+            if may_be_days(times[0]):
+                raise InputError(
+                    f"{sieve.block.wheres(sieve.offsets[:1])[0]}: the time {values[0]} may be a spreadsheet's date or "
+                    "a count of seconds. Add --time-format days, or --time-format s"
+                )
         # The event did happen, and a session with a hole in it would look like a fault. So only the time is lost.
         if (unreadable := np.isinf(times)).any():
             times[unreadable] = np.nan

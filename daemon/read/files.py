@@ -2,24 +2,23 @@
 
 import codecs
 import gzip
-import io
 import os
 import re
 import stat
-import sys
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import Self, TypeAlias, cast
+from typing import Self, TypeAlias
 
 from offbeat.online.errors import InputError, SettingError
 
 Progress: TypeAlias = Callable[[int, int | None], None]
 
-CHUNK = 1 << 20
+CHUNK = 1 << 22
+_POLL = 0.1
 GZIP = b"\x1f\x8b"
 _NOT_TEXT = {
     codecs.BOM_UTF16_LE: "is UTF-16 text: add --encoding utf-16",
@@ -32,34 +31,34 @@ _NOT_TEXT = {
 
 
 class Source:
-    """An open file, unpacked if it is gzipped. `encoding` is None for a binary format."""
+    """An open file, unpacked if it is gzipped. `encoding` is None for a binary format.
 
-    def __init__(self, path: str | Path, encoding: str | None, on_progress: Progress | None = None) -> None:
-        self.name = "stdin" if str(path) == "-" else os.fsencode(path).decode(errors="replace")
+    With `follow`, a regular file never ends: it is read on as it grows, is truncated, or is replaced by another.
+    """
+
+    def __init__(
+        self, path: str | Path, encoding: str | None, on_progress: Progress | None = None, *, follow: bool = False
+    ) -> None:
+        self._path = None if str(path) == "-" else Path(path)
+        self.name = os.fsencode(path).decode(errors="replace") if self._path else "stdin"
         self._encoding, self._on_progress = encoding, on_progress
-        self._stack = ExitStack()
         try:
-            opened = sys.stdin.buffer if str(path) == "-" else self._stack.enter_context(Path(path).open("rb"))  # noqa: SIM115
+            self._file = self._path.open("rb") if self._path else open(0, "rb", closefd=False)  # noqa: SIM115
         except OSError as error:
             raise InputError(f"cannot read {self.name}: {error.strerror}") from error
-        self._file = cast(io.BufferedReader, opened)
-        try:
-            status = os.fstat(self._file.fileno())
-        except io.UnsupportedOperation:
-            status = None
-        regular = status if status and stat.S_ISREG(status.st_mode) else None
-        self._size = regular.st_size if regular else None
-        self._written = regular.st_mtime if regular else None
+        status = os.fstat(self._file.fileno())
+        self._status = status if stat.S_ISREG(status.st_mode) else None
+        self._followed = self._path if follow and self._status else None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stack.close()
+        self._file.close()
 
     @property
     def written(self) -> float:
-        return time.time() if self._written is None else self._written
+        return self._status.st_mtime if self._status else time.time()
 
     def chunks(self) -> Iterator[bytes]:
         if self._encoding is None:
@@ -90,13 +89,27 @@ class Source:
     def _bytes(self) -> Iterator[bytes]:
         done = 0
         try:
-            packed = hasattr(self._file, "peek") and self._file.peek(2).startswith(GZIP)
-            stream = gzip.GzipFile(fileobj=self._file) if packed else self._file
+            unpacked = gzip.GzipFile(fileobj=self._file) if self._file.peek(2).startswith(GZIP) else None
             # A pipe gives what it has, so that a slow writer's lines are not held back.
-            while chunk := stream.read(CHUNK) if packed else stream.read1(CHUNK):
-                done = done + len(chunk) if self._size is None else self._file.tell()
+            while chunk := unpacked.read(CHUNK) if unpacked else self._file.read1(CHUNK) or self._more():
+                done = self._file.tell() if self._status else done + len(chunk)
                 yield chunk
                 if self._on_progress:
-                    self._on_progress(done, self._size)
+                    self._on_progress(done, self._status.st_size if self._status else None)
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"cannot read {self.name} to its end: {error}") from error
+
+    def _more(self) -> bytes:
+        """At the end of a followed file, wait for what comes next."""
+        while self._followed:
+            time.sleep(_POLL)
+            if chunk := self._file.read1(CHUNK):
+                return chunk
+            with suppress(FileNotFoundError):
+                now, before = self._followed.stat(), os.fstat(self._file.fileno())
+                # While the new file is empty, its writer may still be adding to the old one.
+                if (now.st_size and not os.path.samestat(now, before)) or before.st_size < self._file.tell():
+                    self._file, old = self._followed.open("rb"), self._file
+                    with old:
+                        return old.read() + (b"\n" if self._encoding == "utf-8" else b"") or self._more()
+        return b""

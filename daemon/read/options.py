@@ -35,7 +35,10 @@ class InputOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         str | None, Meta(description="Where the event's time is. Default: the field time, or else the arrival time.")
     ] = None
     time_format: Annotated[
-        str | None, Meta(description="A strptime format, for times that are neither ISO 8601 nor epoch numbers.")
+        str | None,
+        Meta(
+            description="A strptime format, or the unit of numbers: s, ms, us, ns, or days as spreadsheets count them."
+        ),
     ] = None
     timezone: Annotated[str, Meta(description="The zone of times that name none, such as Europe/Oslo.")] = "UTC"
     label: Annotated[

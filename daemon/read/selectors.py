@@ -10,11 +10,13 @@ import numpy as np
 
 from offbeat.daemon.read.block import WHOLE, Table, Values
 from offbeat.daemon.read.columns import as_column, as_list, as_texts, joined, names
+from offbeat.daemon.read.patterns import Pattern
 from offbeat.online.batch import NOTHING, Column
 from offbeat.online.errors import SettingError
+from offbeat.online.spans import Spans
 from offbeat.online.templates.mask import without_colours
 
-Place: TypeAlias = str | slice | re.Pattern[str]
+Place: TypeAlias = str | slice | Pattern
 """A field's path, some levels of the topic, or a pattern."""
 
 
@@ -31,20 +33,17 @@ class Records:
         return len(self.table.offsets)
 
     @cached_property
-    def texts(self) -> Sequence[str]:
+    def texts(self) -> Spans:
         """What patterns search and templates are made from."""
-        if self.text is None:
-            return as_texts(self.table.field(WHOLE), len(self))
-        texts = as_texts(self.text.values(Records(self.table, self.topics)), len(self))
-        everything = "".join(texts)
-        return texts if without_colours(everything) == everything else list(map(without_colours, texts))
+        found = self.text.values(Records(self.table, self.topics)) if self.text else self.table.field(WHOLE)
+        return without_colours(as_texts(found, len(self)))
 
     def at(self, place: Place) -> Values:
         if isinstance(place, str):
             return self.table.field(place)
         if isinstance(place, slice):
             return names(["/".join(topic.split("/")[place]) for topic in self.topics.values])[self.topics.codes]
-        return _search(place, self.texts)
+        return place.search(self.texts)
 
 
 class Selector:
@@ -53,7 +52,7 @@ class Selector:
         self.option = option
         self.optional = not is_pattern and spec.endswith("?")
         self.spec = spec.removesuffix("?") if self.optional else spec
-        self.pattern = compiled(option, pattern) if is_pattern else None
+        self.pattern = Pattern(option, pattern) if is_pattern else None
         places = [_place(option, part.strip()) for part in fields.removesuffix("?").split("|")[1:]]
         self.paths = [place for place in places if isinstance(place, str)]
         self._places: list[Place] = [*places, self.pattern] if self.pattern else places
@@ -101,13 +100,6 @@ class Compound:
         return whole
 
 
-def compiled(option: str, pattern: str) -> re.Pattern[str]:
-    try:
-        return re.compile(pattern)
-    except re.error as error:
-        raise SettingError(f"{option}: {pattern!r} is not a regular expression ({error})") from error
-
-
 def _place(option: str, spec: str) -> Place:
     if not spec:
         raise SettingError(f"{option} needs a field such as a.b.c, topic:N or re:PATTERN")
@@ -117,11 +109,3 @@ def _place(option: str, spec: str) -> Place:
         raise SettingError(f"{option}: write topic:N, with N a level counted from 0, or topic:N:M; not {spec!r}")
     first, last = (None if number is None else int(number) for number in match.group(1, 3))
     return slice(first, last) if match[2] or first is None else slice(first, first + 1 or None)
-
-
-def _search(pattern: re.Pattern[str], texts: Sequence[str]) -> list[str | None]:
-    """What the pattern's groups matched in each text, or all that it matched if it has none."""
-    matches, group = map(pattern.search, texts), pattern.groups
-    if group > 1:
-        return [match and " ".join(filter(None, match.groups())) for match in matches]
-    return [match and match[group] for match in matches]

@@ -17,6 +17,9 @@ UNREADABLE = math.inf
 """Stands for a value that is there but is no time. A missing one is NaN."""
 
 _LONGEST = 80
+_DAY = 86400
+# Each unit's seconds, and what it counts on 1 January 1970.
+_UNITS = {"s": (1, 0), "ms": (1e-3, 0), "us": (1e-6, 0), "ns": (1e-9, 0), "days": (_DAY, 25569)}
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
 _CLOCK = (
@@ -40,13 +43,16 @@ _SPELLINGS = [
 
 class Times:
     def __init__(self, spelling: str | None, zone: str) -> None:
-        self._spelling = spelling
+        self._unit = _UNITS.get(spelling or "")
+        self._spelling = spelling = None if self._unit else spelling
         try:
             self._zone: tzinfo = UTC if zone.upper() == "UTC" else ZoneInfo(zone)
         except (ZoneInfoNotFoundError, ValueError, OSError) as error:
             raise SettingError(f"--timezone: {zone!r} is not a zone such as Europe/Oslo") from error
         if spelling:
             try:
+                if "%" not in spelling:
+                    raise ValueError("nor one of " + ", ".join(_UNITS))
                 datetime.strptime(datetime(2000, 1, 2, tzinfo=UTC).strftime(spelling), spelling)
             except (ValueError, re.error) as error:
                 raise SettingError(f"--time-format: {spelling!r} is not a strptime format ({error})") from error
@@ -54,12 +60,16 @@ class Times:
     def read(self, values: Sequence[Any] | Array, arrivals: Array) -> Array:
         """`arrivals` says when each value was seen, which settles the year of a date that has none."""
         if isinstance(values, np.ndarray):
-            return self.read(values.tolist(), arrivals) if self._spelling else _from_epoch(values.astype(np.float64))
+            return (
+                self.read(values.tolist(), arrivals)
+                if self._spelling
+                else self._from_numbers(values.astype(np.float64))
+            )
         kinds = set(map(type, values))
         if not self._spelling:
             try:
                 if kinds <= {int, float, type(None)}:
-                    return _from_epoch(np.array(values, np.float64))
+                    return self._from_numbers(np.array(values, np.float64))
                 if kinds == {str} and (seconds := self._uniform(values)) is not None:
                     return seconds
             except (ValueError, OverflowError):
@@ -75,7 +85,7 @@ class Times:
     def _uniform(self, texts: Sequence[str]) -> Array | None:
         """All at once, if all are numbers or all are RFC 3339."""
         if _is_epoch(texts[0]):
-            return _from_epoch(np.array(list(map(float, texts)))) if all(map(_is_epoch, texts)) else None
+            return self._from_numbers(np.array(list(map(float, texts)))) if all(map(_is_epoch, texts)) else None
         if not all(text[4:5] == "-" for text in texts):
             return None
         moments = msgspec.convert(texts, list[datetime], strict=True)
@@ -87,7 +97,7 @@ class Times:
                 return self._seconds(value)
             if type(value) in (int, float):
                 if not self._spelling:
-                    return float(_from_epoch(np.array(value, np.float64)))
+                    return float(self._from_numbers(np.array(value, np.float64)))
                 value = str(value)
             if isinstance(value, str) and len(value) <= _LONGEST:
                 return self._text(value.strip(), arrival)
@@ -102,9 +112,9 @@ class Times:
             if re.search("%[YyGcx]", self._spelling):
                 return self._seconds(datetime.strptime(text, self._spelling))
             return self._latest(datetime.strptime(f"2000 {text}", f"%Y {self._spelling}"), arrival)
-        # Some locales write a decimal comma. After ten digits it cannot be one that groups thousands.
-        if _is_epoch(number := text.replace(",", ".") if text.find(",") >= 10 else text):
-            return float(_from_epoch(np.array(float(number))))
+        # Some locales write a decimal comma. After five digits it cannot be one that groups thousands.
+        if _is_epoch(number := text.replace(",", ".") if text.find(",") >= 5 else text):
+            return float(self._from_numbers(np.array(float(number))))
         if re.fullmatch(r"\d{8}T?\d{6}\S*", text):
             return self._seconds(datetime.fromisoformat(f"{text[:8]}T{text[8:].lstrip('T')}"))
         try:
@@ -116,12 +126,22 @@ class Times:
                 return self._seconds(_moment(match)) if match["year"] else self._latest(_moment(match), arrival)
         return UNREADABLE
 
+    def _from_numbers(self, numbers: Array) -> Array:
+        """Unless it is stated, the unit is the first from seconds to nanoseconds that gives a date before 5138."""
+        if self._unit:
+            numbers = (numbers - self._unit[1]) * self._unit[0]
+        size = np.abs(numbers)
+        if not (size >= 1e11).any():
+            return numbers
+        unit = np.select([size < 1e11, size < 1e14, size < 1e17], [1.0, 1e3, 1e6], 1e9)
+        return np.where(size >= (1e11 if self._unit else 1e20), UNREADABLE, numbers / unit)
+
     def _seconds(self, moment: datetime) -> float:
         return (moment if moment.tzinfo else moment.replace(tzinfo=self._zone)).timestamp()
 
     def _latest(self, moment: datetime, arrival: float) -> float:
         """The last time that this date came round, allowing for a clock that is somewhat ahead."""
-        limit = arrival + 7 * 86400
+        limit = arrival + 7 * _DAY
         year = datetime.fromtimestamp(limit, UTC).year
         while True:
             leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
@@ -135,13 +155,9 @@ _is_epoch = re.compile(r"(?!(?:19|20)\d{12}$)-?\d+(?:\.\d+)?(?:[eE]\+?\d+)?", re
 """Fourteen digits that start like a year are a date and a time. As an epoch they would be in 1970 or in 2600."""
 
 
-def _from_epoch(numbers: Array) -> Array:
-    """The unit, from seconds to nanoseconds, is the first that gives a date before the year 5138."""
-    size = np.abs(numbers)
-    if not (size >= 1e11).any():
-        return numbers
-    unit = np.select([size < 1e11, size < 1e14, size < 1e17], [1.0, 1e3, 1e6], 1e9)
-    return np.where(size >= 1e20, UNREADABLE, numbers / unit)
+def may_be_days(seconds: float) -> bool:
+    """Whether a number is also how a spreadsheet writes a date in this century."""
+    return 36526 <= seconds < 73051
 
 
 def _moment(match: re.Match[str]) -> datetime:

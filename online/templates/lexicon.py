@@ -33,7 +33,7 @@ _WORDS = {
     ROOT: "www com org",
     # Words that only look like numbers or ids.
     ENGLISH: "aaaa added babe bead beef cafe ceded dead deaf decade deed deface defaced ebadf facade face faced fade "
-    "faded feed 2fa base64 ec2 http2 ipv4 ipv6 k8s md5 oauth2 sha1 sha256 sha512 socks4 socks5 utf8",
+    "faded feed ipv4 ipv6",
     # Names whose value says who or where, and not what happened.
     IDENTITY: "user username ruser logname uid host hostname rhost email",
     SECRET: "password passwords passwd passphrase passcode secret token credential credentials apikey accesskey "

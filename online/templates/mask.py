@@ -5,13 +5,13 @@ run together: a list, a date, or a number with its unit becomes one mark, so tha
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from offbeat.online.batch import Column
 from offbeat.online.jit import Array, hot, lean, step
-from offbeat.online.spans import as_array, span_column
+from offbeat.online.spans import Spans, as_array
 from offbeat.online.templates.lexicon import (
     ATOM,
     BLANK,
@@ -41,6 +41,7 @@ MAX_TEMPLATE = 1000
 _COLOURS = re.compile(
     r"(?:\x1b|#033|\\033|\\x1[bB]|\\u001[bB]|\\e)\[[0-9;:?]*[A-Za-z]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?"
 )
+_ESCAPED = re.compile(rb"\\(?:033|x1[bB]|u001[bB]|e)\[")
 _NEWLINE, _SPACE, _LESS, _STAR, _GREATER, _DASH, _COLON, _EQUALS = b"\n <*>-:="
 # No UTF-8 holds these two bytes, so they can bracket a pinned word.
 _PIN, _UNPIN = 0xFE, 0xFF
@@ -48,11 +49,13 @@ _WIDEST_GAP = 8
 _LONGEST_PHRASE = 80
 
 
-def without_colours(text: str) -> str:
-    """Also as syslog and JSON escape them."""
-    if "\x1b" in text or ("#" in text and "#033[" in text) or ("\\" in text and "[" in text):
-        return _COLOURS.sub("", text)
-    return text
+def without_colours(texts: Spans) -> Spans:
+    """Also as syslog and JSON escape them. If there are none, the result is `texts` itself."""
+    data = texts.data
+    # Searching for one byte is far quicker than for several, and nearly always settles it.
+    if b"\x1b" in data or (b"#" in data and b"#033[" in data) or (b"\\" in data and _ESCAPED.search(data)):
+        return Spans.of([_COLOURS.sub("", text) for text in texts.texts()])
+    return texts
 
 
 class Masker:
@@ -65,22 +68,50 @@ class Masker:
         self._masks = masks
         words = b"|".join(re.escape(pin.encode()) for pin in sorted(pins, key=len, reverse=True) if pin)
         self._pins = re.compile(rb"(?<![\w./@-])(?:%b)(?![\w/@-]|\.\w)" % words) if words else None
+        self._digits = np.zeros(256, np.uint8)
+        self._digits[ord("0") : ord("9") + 1] = not any(character.isdigit() for pin in pins for character in pin)
 
-    def __call__(self, texts: Sequence[str]) -> Column:
+    def __call__(self, texts: Sequence[str] | Spans) -> Column:
         """Only the first line of each text counts, so that a stack trace is one event."""
+        spans = without_colours(texts if isinstance(texts, Spans) else Spans.of(texts))
         for mask in self._masks:
-            texts = [mask.sub(lambda found: found[0] and MARK, text) for text in texts]
-        lines = "\n".join(texts)
-        if lines.count("\n") >= len(texts):
-            lines = "\n".join(text.lstrip().partition("\n")[0] for text in texts)
+            spans = Spans.of([mask.sub(lambda found: found[0] and MARK, text) for text in spans.texts()])
+        # Most lines differ from an earlier one only in their numbers, and need not be masked again.
+        room = int((spans.ends - spans.starts).sum())
+        outlines = _written(_outline, len(spans), room, as_array(spans.data), spans.starts, spans.ends, self._digits)
+        firsts, codes = outlines.distinct()
+        lines = outlines[firsts].pieces()
+        data = b"\n".join(lines)
+        if data.count(b"\n") >= len(lines):
+            data = b"\n".join(line.lstrip().partition(b"\n")[0] for line in lines)
         # The padding lets the kernel look a little ahead without checking for the end.
-        data = without_colours(lines).encode(errors="replace") + b"\n" * 4
+        data = data.decode(errors="replace").replace("\N{NO-BREAK SPACE}", " ").encode() + b"\n" * 4
         if self._pins:
             data = self._pins.sub(b"%c\\g<0>%c" % (_PIN, _UNPIN), data)
-        out = np.empty(3 * len(data) + _WIDEST_GAP, np.uint8)
-        bounds = np.zeros(len(texts) + 1, np.int64)
-        _mask_lines(as_array(data), out, bounds)
-        return span_column(out[: bounds[-1]].tobytes(), bounds[:-1], bounds[1:])
+        return _written(_mask_lines, len(lines), 3 * len(data), as_array(data)).column()[codes]
+
+
+def _written(writer: Callable[..., None], rows: int, room: int, *arguments: Array) -> Spans:
+    """What a kernel writes, one row after another."""
+    out, bounds = np.empty(room + _WIDEST_GAP, np.uint8), np.zeros(rows + 1, np.int64)
+    writer(*arguments, out, bounds)
+    return Spans(out[: bounds[-1]].tobytes(), bounds[:-1], bounds[1:])
+
+
+@lean
+def _outline(data: Array, starts: Array, ends: Array, digits: Array, out: Array, bounds: Array) -> None:
+    """Copy each text with a 0 for each run of digits, without branching. IPv4 and IPv6 keep theirs."""
+    to = np.uint64(0)
+    for row in range(len(starts)):
+        last = was_digit = np.uint64(0)
+        for at in range(np.uint64(starts[row]), np.uint64(ends[row])):
+            byte = np.uint64(data[at])
+            digit = np.uint64(digits[byte])
+            to -= digit & was_digit
+            out[to] = np.uint64(ord("0")) if digit & np.uint64(last | np.uint64(32) != ord("v")) else byte
+            to += np.uint64(1)
+            last, was_digit = byte, digit
+        bounds[row + 1] = to
 
 
 @lean

@@ -33,6 +33,8 @@ class _Part(NamedTuple):
 class Csv(Decoder):
     """On a bus, each message brings its own header."""
 
+    headed = True
+
     def __init__(self, needs: Needs) -> None:
         super().__init__(needs)
         self._header: _Header | None = None
@@ -43,10 +45,9 @@ class Csv(Decoder):
 
     def decode(self, block: Block) -> Table:
         lines, starts = block.lines(), block.line_starts
-        whole_file = block.file is not None and len(block.times) == 1
         parts, rest = [], None
         for first, stop in pairwise(np.searchsorted(starts, block.bounds).tolist()):
-            header = self._header if whole_file else None
+            header = self._header if block.is_stretch else None
             if header is None:
                 header, first = self._find_header(lines, first, stop)
             if header is None:

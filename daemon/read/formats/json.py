@@ -5,6 +5,7 @@ msgspec then decodes the whole block in one call, and builds only the fields tha
 """
 
 import json
+import re
 from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
@@ -16,7 +17,7 @@ from offbeat.daemon.read.block import WHOLE, Block, Cause, Decoder, Needs, Table
 from offbeat.daemon.read.fields import pluck, splits, table_of
 from offbeat.daemon.read.limits import MAX_NESTING
 from offbeat.online.jit import Array, hot, lean
-from offbeat.online.spans import as_array, as_text
+from offbeat.online.spans import Spans, as_array
 
 _OBJECT, _OTHER, _CUT_OFF, _TOO_DEEP = range(4)
 _FAULTS: dict[int, tuple[Cause, str]] = {
@@ -25,6 +26,7 @@ _FAULTS: dict[int, tuple[Cause, str]] = {
     _TOO_DEEP: ("nesting", f"nested more than {MAX_NESTING} deep"),
 }
 _NEWLINE, _SPACE, _QUOTE, _COMMA, _COLON, _BACKSLASH, _OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST = b'\n ",:\\{}[]'
+_LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[]}])', re.DOTALL)
 _WORDY = np.array([chr(byte).isalnum() for byte in range(256)])
 
 
@@ -54,7 +56,7 @@ class Json(Decoder):
 
         def field(path: str) -> Values:
             if path == WHOLE:
-                return [as_text(block.data[start:end]) for start, end in spans.tolist()]
+                return Spans(block.data, *spans.T.copy())
             return pluck(named, path)
 
         return Table(spans[:, 0], field, lambda: document(block.data[spans[0, 0] : spans[0, 1]]), rest)
@@ -94,11 +96,11 @@ class Envelopes(Decoder):
 
 
 def document(data: bytes) -> Any:
-    """Real producers also write NaN, raw tabs and broken characters, which JSON and msgspec forbid."""
+    """Real input also has NaN, trailing commas and broken characters, which JSON and msgspec forbid."""
     try:
         return msgspec.json.decode(data)
     except ValueError:
-        value = json.loads(data.decode(errors="replace"), strict=False)
+        value = json.loads(_LAST_COMMA.sub(r"\1", data.decode(errors="replace")), strict=False)
         return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 

@@ -14,7 +14,7 @@ from offbeat.daemon.read.columns import as_list
 from offbeat.daemon.read.fields import pluck
 from offbeat.daemon.read.limits import MAX_NESTING
 from offbeat.online.jit import Array, hot, lean, step
-from offbeat.online.spans import as_array, distinct
+from offbeat.online.spans import Spans, as_array
 
 _MAP, _ARRAY, _OTHER, _CUT_OFF, _TOO_DEEP = range(5)
 _FAULTS: dict[int, tuple[Cause, str]] = {
@@ -71,8 +71,7 @@ class _Maps:
         for fault, (cause, detail) in _FAULTS.items() if kinds.any() else ():
             block.reject(self._starts[kinds == fault], cause, detail)
         self._entries = entries[:filled]
-        spans, self._codes = distinct(block.data, self._entries[:, _NAME], self._entries[:, _VALUE])
-        self._names = _unpack_all(spans)
+        self._names, self._codes = _decoded(Spans(block.data, *self._entries[:, [_NAME, _VALUE]].T.copy()))
         self._lengths = self._column_lengths(leads, paths)
         self._rows = np.where(self._lengths < 0, kinds == _MAP, self._lengths)
         self.offsets = np.repeat(self._starts, self._rows)
@@ -108,16 +107,18 @@ class _Maps:
             kind = np.dtype(_NUMBERS[tag])
             everywhere: Array = np.ndarray(len(self._data) - kind.itemsize, kind, self._block.data, 1, (1,))
             return everywhere[starts]
-        spans, codes = distinct(self._block.data, starts, ends)
-        return Coded(_unpack_all([span or b"\xc0" for span in spans]), codes)
+        return _decoded(Spans(self._block.data, starts, ends))
 
     def sample(self) -> dict[Any, Any]:
         return {name: None for name in self._names if isinstance(name, str)}
 
 
-def _unpack_all(spans: list[bytes]) -> list[Any]:
-    values: list[Any] | None = _unpack(b"\xdd" + len(spans).to_bytes(4) + b"".join(spans))
-    return list(map(_unpack, spans)) if values is None else values
+def _decoded(spans: Spans) -> Coded:
+    """An empty span is a missing value."""
+    firsts, codes = spans.distinct()
+    pieces = [piece or b"\xc0" for piece in spans[firsts].pieces()]
+    values = _unpack(b"\xdd" + len(pieces).to_bytes(4) + b"".join(pieces))
+    return Coded(list(map(_unpack, pieces)) if values is None else values, codes)
 
 
 def _unpack(data: bytes) -> Any:

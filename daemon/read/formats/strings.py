@@ -5,9 +5,10 @@ import logging
 import numpy as np
 
 from offbeat.daemon.read.block import Block, Decoder, Needs, Strings, Table, Values
-from offbeat.online.batch import NOTHING, Column
+from offbeat.daemon.read.columns import span_names
+from offbeat.online.batch import Column
 from offbeat.online.jit import Array, lean
-from offbeat.online.spans import as_array, span_column
+from offbeat.online.spans import Spans, as_array
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +21,7 @@ class Keyed(Decoder):
 
     def decode(self, block: Block) -> Table:
         lines, words = _split(block, keyed=True)
-        keys = span_column(block.data, lines[:, _KEY_START], lines[:, _KEY_END])
-        keys.codes[lines[:, _KEY_START] == lines[:, _KEY_END]] = NOTHING
+        keys = span_names(Spans(block.data, lines[:, _KEY_START].copy(), lines[:, _KEY_END].copy()))
         good = lines[:, _COMMAS] <= 1
         block.reject(lines[~good, _START], "syntax", "more than one comma: write `key,a b c`, with spaces between")
         if not good.all():
@@ -33,6 +33,7 @@ class Keyed(Decoder):
 class Pautomac(Decoder):
     """A header `count alphabet`, then `length s1 s2 ...` on each line. On a bus there is no header."""
 
+    headed = True
     lead = 1
     """How many numbers come before the symbols. The last is the length."""
     layout = "length s1 s2 ..."
@@ -88,7 +89,7 @@ def _split(block: Block, *, keyed: bool) -> tuple[Array, Column]:
     starts, ends = np.empty((2, len(block.data) // 2 + 1), np.int64)
     data = block.data.replace("\N{NO-BREAK SPACE}".encode(), b"  ")
     rows, words = _find_words(as_array(data), keyed, lines, starts, ends)
-    return lines[:rows], span_column(data, starts[:words], ends[:words])
+    return lines[:rows], Spans(data, starts[:words], ends[:words]).column()
 
 
 @lean

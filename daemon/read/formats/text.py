@@ -1,54 +1,58 @@
 """Raw log lines, and syslog's."""
 
 import re
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from offbeat.daemon.read.block import WHOLE, Block, Decoder, Needs, Table
 from offbeat.daemon.read.fields import table_of
-from offbeat.daemon.read.traces import OPENERS, continuations
+from offbeat.daemon.read.traces import OPENERS, Tracer, awaits_next
 from offbeat.online.jit import Array
-from offbeat.online.spans import as_array, as_text
+from offbeat.online.spans import Spans, as_array
 from offbeat.online.templates.mask import without_colours
 
-_PLAIN = np.ones(256, np.bool_)
-"""The first bytes of lines that need no closer look."""
-_PLAIN[[*range(33), *OPENERS, 0xC2]] = False
-_CONTEXT = 2000
-"""How many lines of an unfinished trace are kept in mind from one block of a file to the next."""
+_BLANK = np.array([byte <= ord(" ") or byte == 0xC2 for byte in range(256)])
+_OPENERS = np.frombuffer(b"".join(OPENERS), "<u4")
 
 
 class Text(Decoder):
     def __init__(self, needs: Needs) -> None:
         super().__init__(needs)
-        self._before: list[str] = []
+        self._tracer = Tracer()
 
     def decode(self, block: Block) -> Table:
-        offsets, lines = self.heads(block)
-        return Table(offsets, {WHOLE: lines}.get, lambda: {WHOLE: lines[0]})
+        offsets, lines, rest = self.heads(block)
+        return Table(offsets, {WHOLE: lines}.get, rest=rest)
 
-    def heads(self, block: Block) -> tuple[Array, list[str]]:
-        """The first line of each event, with its offset."""
-        plain = as_text(block.data)
-        text = without_colours(plain)
-        lines, offsets = text.split("\n"), block.line_starts
-        if not lines[-1]:
-            lines, offsets = lines[:-1], offsets[:-1]
-        firsts = as_array(block.data)[offsets]
-        if text is plain and not self._before[1:] and _PLAIN[firsts].all():
-            self._before = lines[-1:] or self._before if block.file else []
-            return offsets, lines
-        keep = np.array([bool(line.strip("\0").strip()) for line in lines], np.bool_)
-        before = self._before
-        for start, end in pairwise(np.searchsorted(offsets, block.bounds).tolist()):
-            found = np.array(continuations(before + lines[start:end]), np.int64) - len(before)
-            keep[found[found >= 0] + start] = False
-        rows = np.flatnonzero(keep)
-        if block.file and len(block.times) == 1:
-            self._before = (lines[rows[-1] :] if len(rows) else before + lines)[:_CONTEXT]
-        return offsets[rows], [lines[row] for row in rows.tolist()]
+    def heads(self, block: Block) -> tuple[Array, Spans, int | None]:
+        """The first line of each event with its offset, and where the unread rest starts."""
+        data, rest = as_array(block.data), None
+        offsets, ends = block.line_starts, np.append(block.newlines, len(data))
+        if offsets[-1] == len(data):
+            offsets, ends = offsets[:-1], ends[:-1]
+        lines = without_colours(Spans(block.data, offsets, ends - (data[ends - 1] == ord("\r")) * (ends > offsets)))
+        keep = np.ones(len(lines), np.bool_)
+        rows = _doubtful(lines, edges=block.is_stretch)
+        texts = dict(zip(rows.tolist(), lines[rows].texts(), strict=True))
+        firsts = set() if block.is_stretch or not texts else set(offsets.searchsorted(block.bounds).tolist())
+        for row, text in texts.items():
+            if row in firsts or (row and row - 1 not in texts):
+                self._tracer = Tracer()
+            if row == len(lines) - 1 and not block.final and awaits_next(text):
+                keep[row], rest = False, int(offsets[row])
+            else:
+                keep[row] = self._tracer.starts_event(text, "" if row + 1 in firsts else texts.get(row + 1, ""))
+        return (offsets, lines, rest) if keep.all() else (offsets[keep], lines[keep], rest)
+
+
+def _doubtful(lines: Spans, *, edges: bool) -> Array:
+    """The rows that may be blank or part of a trace, with enough of their neighbours to tell."""
+    starts: Array = np.ndarray(len(lines.data) + 1, "<u4", lines.data + bytes(4), strides=(1,))[lines.starts]
+    odd = np.zeros(len(lines) + 3, np.bool_)
+    odd[1:-2] = _BLANK[starts & 0xFF] | (_OPENERS[:, None] == starts).any(axis=0)
+    odd[0] = odd[-2] = edges
+    return np.flatnonzero(odd[:-3] | odd[1:-2] | odd[2:-1] | odd[3:])
 
 
 _START = r"(?:\d{1,6} (?=<))?(?:<(?P<priority>\d{1,3})>)?"
@@ -67,19 +71,19 @@ class Syslog(Text):
     """RFC 5424, RFC 3164, and the files that syslog daemons write, which leave out the priority."""
 
     def decode(self, block: Block) -> Table:
-        offsets, lines = self.heads(block)
-        records = [_syslog_record(line.rstrip("\r")) for line in lines]
+        offsets, lines, rest = self.heads(block)
+        records = [_syslog_record(line) for line in lines.texts()]
         good = np.array([record is not None for record in records], np.bool_)
         block.reject(offsets[~good], "syntax", "not a syslog line")
-        return table_of(offsets[good].tolist(), list(filter(None, records)))
+        return table_of(offsets[good].tolist(), list(filter(None, records)), rest)
 
 
 def _syslog_record(line: str) -> dict[str, Any] | None:
     if not (match := _RFC_5424.match(line) or _RFC_3164.match(line)):
         return None
     record: dict[str, Any] = {name: value for name, value in match.groupdict().items() if value and value != "-"}
-    # rsyslog writes a newline as #012.
-    record["message"] = match["message"].replace("#012", "\n")
+    # rsyslog writes a newline as #012, and a tab as #011.
+    record["message"] = match["message"].replace("#012", "\n").replace("#011", "\t")
     record[WHOLE] = line
     if priority := record.pop("priority", None):
         record["facility"], record["severity"] = int(priority) // 8, _SEVERITIES[int(priority) % 8]

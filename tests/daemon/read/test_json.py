@@ -16,6 +16,7 @@ BOTH = [json.loads(IN), json.loads(OUT)]
         f"{IN}\n{OUT}",
         f"\ufeff{IN}\r\n\r\n\ufeff{OUT}\r\n",
         f"{IN}{OUT}",
+        f"{IN[:-1]}, }}\n{OUT}",
         f"{IN},\n{OUT},\n",
         json.dumps(BOTH),
         json.dumps(BOTH, indent=4),

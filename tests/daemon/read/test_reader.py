@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from offbeat.daemon.read import stream
+from offbeat.daemon.read import files, stream
 from offbeat.daemon.read.limits import MANY_SYMBOLS
 from offbeat.daemon.read.options import InputOptions
 from offbeat.daemon.read.reader import Message, Reader
@@ -82,8 +82,13 @@ def test_selectors_that_find_nothing_draw_one_warning(caplog):
     ]
 
 
-def test_what_is_too_large_costs_only_itself(monkeypatch):
+@pytest.fixture
+def small_limit(monkeypatch):
     monkeypatch.setattr(stream, "MAX_BYTES", 1 << 20)
+    monkeypatch.setattr(files, "CHUNK", 1 << 17)
+
+
+def test_what_is_too_large_costs_only_itself(small_limit):
     huge = json.dumps({"symbol": "b", "padding": "x" * (4 << 20)}).encode() + b"\n"
     found = from_bus(EVENT, huge, gzip.compress(huge), EVENT)
     assert (found.symbols, found.causes) == (["a", "a"], ["size"] * 2)
@@ -92,8 +97,7 @@ def test_what_is_too_large_costs_only_itself(monkeypatch):
         assert (found.lines, [each[:2] for each in found.rejected]) == ([1, 3], [("events:2", "size")])
 
 
-def test_an_array_may_be_larger_than_a_record(monkeypatch):
-    monkeypatch.setattr(stream, "MAX_BYTES", 1 << 20)
+def test_an_array_may_be_larger_than_a_record(small_limit):
     assert len(from_file(json.dumps([{"symbol": "a", "padding": "x" * 1000}] * 3000)).symbols) == 3000
 
 

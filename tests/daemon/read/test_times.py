@@ -1,6 +1,6 @@
 import pytest
 
-from offbeat.online.errors import SettingError
+from offbeat.online.errors import InputError, SettingError
 from tests.daemon.read.reading import NEW_YEAR, NOW, from_bus, from_file, jsonl
 
 SPELLINGS = [
@@ -47,6 +47,14 @@ def test_a_date_without_a_year_is_the_latest_such():
     assert times("1231 23:59", time_format="%m%d %H:%M") == [NEW_YEAR - 60]
 
 
+def test_a_stated_unit():
+    assert times(1500, "2500", time_format="ms") == [1.5, 2.5]
+    table = "symbol;time\na;46023,5\n"
+    assert from_file(table, "a.csv", time_format="days").times == [NEW_YEAR + 43200]
+    with pytest.raises(InputError, match=r"a\.csv:2.*--time-format days"):
+        from_file(table, "a.csv")
+
+
 def test_a_stated_format_and_zone():
     assert times("02/01/2026 01:00", time_format="%d/%m/%Y %H:%M", timezone="Europe/Oslo") == [NEW_YEAR + 86400]
     assert times("2026-01-01T01:00:00", "2026-01-01T00:00:00Z", timezone="Europe/Oslo") == [NEW_YEAR] * 2
@@ -60,7 +68,7 @@ def test_an_unreadable_time_loses_no_event(value, caplog):
     assert times(value) == [NOW]
 
 
-@pytest.mark.parametrize("options", [{"timezone": "Mars/Olympus"}, {"time_format": "%Q"}])
+@pytest.mark.parametrize("options", [{"timezone": "Mars/Olympus"}, {"time_format": "%Q"}, {"time_format": "iso"}])
 def test_bad_options(options):
     with pytest.raises(SettingError, match="--time"):
         times(1, **options)

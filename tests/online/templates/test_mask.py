@@ -65,6 +65,7 @@ def test_words_stay(line):
     [
         ("rpm=3 heat:21.5 load = 4", "rpm=<*> heat:<*> load = <*>"),
         ('{"rpm": 3, "ids": ["a1", "b2"]}', '{"rpm": <*>, "ids": ["<*>"]}'),
+        ("fan\N{NO-BREAK SPACE}3", "fan <*>"),
         ("fan speed........12", "fan speed...<*>"),
         ("Mar  9 10:00:01 web shop[41]: up\r", "<*> web shop[<*>]: up"),
         ("\x1b[1;31mER\x1b[0mROR #033[0m\t now ", "ERROR now"),
