@@ -65,11 +65,19 @@ class Strings:
             None if outputs is None else Column(*_encode(_flatten("outputs", outputs, lengths))),
             None if durations is None else np.array(_flatten("durations", durations, lengths), np.float64),
         )
-        if len(sample.ended) != len(rows) or (sample.labels is not None and len(sample.labels) != len(rows)):
-            raise InputError("labels and ended must have one value for each string")
-        if sample.labels is not None and (np.abs(sample.labels) > 1).any():
-            raise InputError("a label must be True, False or None")
+        sample.check()
         return sample
+
+    def check(self) -> None:
+        """Raises InputError unless the arrays fit together, because the kernels check no bounds."""
+        if len(self.first) != len(self) + 1 or (self.labels is not None and len(self.labels) != len(self)):
+            raise InputError("labels and ended must have one value for each string")
+        if self.first[0] or self.first[-1] != len(self.symbols) or (self.lengths < 0).any():
+            raise InputError("first must rise from 0 to the number of symbols")
+        if self.symbols.min(initial=0) < 0 or self.symbols.max(initial=-1) >= len(self.alphabet):
+            raise InputError("a symbol is not in the alphabet")
+        if self.labels is not None and (np.abs(self.labels) > 1).any():
+            raise InputError("a label must be True, False or None")
 
     def __len__(self) -> int:
         return len(self.ended)

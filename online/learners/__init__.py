@@ -74,6 +74,7 @@ def prepare(
         sample = strings if isinstance(strings, Strings) else Strings.of(strings)
         if not len(sample):
             raise InputError("there are no strings to learn from")
+        sample.check()
         return function(sample, **settings)
 
     return run

@@ -70,7 +70,7 @@ class Counts:
     def smoothed(self, alphabet: Sequence[str], common: Array) -> Pdfa:
         return self.weighted(alphabet, self.weights(common[self.symbol]), common)
 
-    def outline(self, alphabet: Sequence[str], common: Array) -> Pdfa:
+    def skeleton(self, alphabet: Sequence[str], common: Array) -> Pdfa:
         """A model to follow paths in, whatever its probabilities."""
         return self.weighted(alphabet, np.zeros(len(self.count)), common)
 

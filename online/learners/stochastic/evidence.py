@@ -25,17 +25,23 @@ _SAME_SYMBOL = 2.0
 
 class _Rule(NamedTuple):
     prior: Array
+    strength: float
     depth: int
     veto: float
     effort: Array
     """How many more edges may be compared. Rare candidates come last, and are left unsettled when it runs out."""
 
 
-def merge_by_evidence(nodes: Array, common: Array, *, depth: int, durations: Array | None = None) -> Counts:
-    """Looks `depth` ahead. `durations` has each edge's number of them and their total, in units of the mean."""
+def merge_by_evidence(
+    nodes: Array, common: Array, *, depth: int, strength: float = 1.0, durations: Array | None = None
+) -> Counts:
+    """Looks `depth` symbols ahead. A prior of higher `strength` expects states to have more ways out.
+
+    `durations` has each edge's number of them and their total, in units of the mean.
+    """
     work = Merging.of(nodes, COUNT, durations)
     veto = -log(nodes[:, COUNT].sum() + 20.0) - 1
-    _run(work, _Rule(common, depth, veto, np.array([1_000_000 + 20 * len(nodes)])))
+    _run(work, _Rule(strength * common, strength, depth, veto, np.array([1_000_000 + 20 * len(nodes)])))
     return Counts.merged(work)
 
 
@@ -65,8 +71,8 @@ def _evidence(work: Merging, rule: _Rule, red: int, blue: int) -> float:
     while at < size and depth < rule.depth:
         host, node = ours[at], theirs[at]
         if nodes[host, TOTAL] and nodes[node, TOTAL]:
-            pair = log_rising(1.0, nodes[node, TOTAL])
-            pair -= log_rising(1.0 + nodes[host, TOTAL], nodes[node, TOTAL])
+            pair = log_rising(rule.strength, nodes[node, TOTAL])
+            pair -= log_rising(rule.strength + nodes[host, TOTAL], nodes[node, TOTAL])
             for i in range(size, list_edges(nodes, node, theirs, size)):
                 edge = theirs[i]
                 twin = edge_for(nodes, host, nodes[edge, SYMBOL])

@@ -25,11 +25,13 @@ _ROUNDS = 12
 _TRIES = 4
 _SITES = 256
 _CHOICES = 768
-_CHOICES_A_SITE = 32
+_CHOICES_A_SITE = 128
 _A_STATE = 2.0
 """What each copy of a state costs, in nats."""
-_WEAKEST = 0.03
-"""A dependency must be worth this many nats at each visit. Fainter ones would only make the automaton hard to read."""
+_AN_EFFECT = 0.03
+_A_CAUSE = 0.25
+"""The nats that a dependency must be worth for each visit to its effect or, as that may be a busy loop, to its cause.
+Fainter ones would only make the automaton hard to read."""
 
 
 class _Machine(NamedTuple):
@@ -110,7 +112,7 @@ def _dependencies(machine: _Machine, events: Strings) -> Iterator[_Dependency]:
     gain = fit - (np.add.reduceat(_xlogx(pooled), starts) - _xlogx(visits))
     cells = np.add.reduceat(np.add.reduceat(table > 0, starts, 1, np.int64) - (by_row > 0), tops[:-1])
     gain -= np.maximum(cells - np.diff(choices.first) + 1, 1) * np.log(visits) / 2 + 2 * log(sites) + 5
-    gain[gain < _WEAKEST * visits] = 0
+    gain[gain < np.minimum(_AN_EFFECT * visits, _A_CAUSE * visits[:, None])] = 0
     for best in np.argsort(-gain, axis=None, kind="stable")[: min(_TRIES, np.count_nonzero(gain))].tolist():
         cause, effect = divmod(best, sites)
         groups = _group(table[tops[cause] : tops[cause + 1], starts[effect] : choices.first[effect + 1]])

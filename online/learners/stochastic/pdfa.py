@@ -39,17 +39,21 @@ def _merges(events: Strings, common: Array) -> Iterator[Counts]:
     if len(seen) < MAX_STATES:
         yield Counts(len(seen) + 1, np.zeros_like(seen), seen, np.arange(len(seen)) + 1, np.ones_like(seen))
     # A short sight suits noisy data, and leaves far dependencies to `remember`, which needs fewer states for them.
+    # A strong prior suits states with many ways out, in which two small samples differ by chance.
     # A few long strings share no prefixes to compare, but their pieces do.
     for sample in [events, events.cut(_PIECE)][: 1 + (len(events.symbols) > 2 * _PIECE * len(events))]:
         nodes = grow(sample).nodes
-        for depth in (_NEAR, FAR):
-            yield merge_by_evidence(nodes.copy(), common, depth=depth)
+        for depth, strength in [(_NEAR, 1.0), (FAR, 1.0), (_NEAR, 32.0)]:
+            yield merge_by_evidence(nodes.copy(), common, depth=depth, strength=strength)
 
 
 def _finish(merged: Counts, events: Strings, common: Array) -> tuple[Counts, float]:
     """The automaton as the whole strings use it, and the nats that it and they take to write down."""
-    counts = Counts.traced(merged.outline(events.alphabet, common), events)
-    larger, saved = remember(counts, events, counts.outline(events.alphabet, common).trace(events)[1])
+    counts = Counts.traced(merged.skeleton(events.alphabet, common), events)
+    if merged.states == 1:
+        # Memory would build a whole automaton from it, too cheaply, and one that is harder to read than a merged one.
+        return counts, _description(counts, common)
+    larger, saved = remember(counts, events, counts.skeleton(events.alphabet, common).trace(events)[1])
     return larger, _description(counts, common) - saved
 
 

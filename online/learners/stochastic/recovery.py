@@ -20,7 +20,7 @@ _WORTH = 0.01
 
 
 def with_recovery(counts: Counts, events: Strings, common: Array) -> Pdfa:
-    _, before, after = counts.outline(events.alphabet, common).trace(events)
+    _, before, after = counts.skeleton(events.alphabet, common).trace(events)
     symbols, width, size = events.symbols, len(common), counts.states + 1
     moves = symbols != END
     homes, share = commonest(symbols[moves], after[moves], width)

@@ -25,6 +25,13 @@ def test_the_last_step_is_tied_to_the_first(sessions, kinds, branch_every):
         assert 0 < chances(model, workflow(rng, **shape, crossed=True))[-1] < 1e-4
 
 
+def test_so_it_is_across_one_busy_loop():
+    rng = random.Random(0)
+    model = compact(Strings.of([f"start{kind}", *rng.choices("xyz", k=30), f"finish{kind}"] for kind in [0, 1] * 200))
+    ahead = model.predict(["start0", *"xyz" * 10])
+    assert ahead["finish1"] < 1e-4 < 0.02 < ahead["finish0"]
+
+
 @pytest.mark.parametrize("stretch", [100, 10**6])
 def test_so_it_is_in_an_endless_session(stretch):
     rng = random.Random(0)
