@@ -12,6 +12,7 @@ from offbeat.daemon.bus.address import Address, resolve
 from offbeat.daemon.bus.embedded import embedded
 from offbeat.daemon.bus.mqtt import Mqtt
 from offbeat.daemon.config import Config, StreamConfig
+from offbeat.daemon.memory import give_back
 from offbeat.daemon.pipeline import Recipe
 from offbeat.daemon.stream.durable import Durable
 from offbeat.daemon.stream.rehearsal import rehearse
@@ -42,10 +43,13 @@ async def opened(config: Config) -> AsyncIterator[Daemon]:
     folder, broker, streams = StateFolder(config.state), resolve(config.broker), dict[str, Stream]()
     async with AsyncExitStack() as stack:
         stack.enter_context(folder.locked())
+        folder.warn_of_others([each.name for each in config.streams])
         url = await stack.enter_async_context(serving(config, folder, streams))
         if broker.scheme == "embedded":
             broker = stack.enter_context(embedded(broker))
         streams.update({each.name: await _open(stack, config, each, folder, broker) for each in config.streams})
+        gc.collect()
+        give_back()
         gc.freeze()  # Or every full collection would pause to walk through Numba's objects.
         sys.setswitchinterval(0.001)
         yield Daemon(broker, url, streams)

@@ -1,10 +1,11 @@
 """The state folder: its format version, its identity, its lock, and a subfolder for each stream."""
 
 import fcntl
+import logging
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,6 +13,8 @@ import msgspec
 
 from offbeat.online.errors import SettingError, StateError
 from offbeat.storage.files import make_private_folder, open_private, write_private
+
+log = logging.getLogger(__name__)
 
 FORMAT = 1
 """Covers everything in the folder. Raise it with any change that an earlier release would misread."""
@@ -54,6 +57,16 @@ class StateFolder:
 
     def streams(self) -> list[str]:
         return sorted(path.parent.name for path in self.path.glob("streams/*/checkpoints"))
+
+    def warn_of_others(self, names: Collection[str]) -> None:
+        """A mistyped or forgotten name would otherwise start from nothing without a word."""
+        if (new := set(names) - set(self.streams())) and (others := set(self.streams()) - set(names)):
+            log.warning(
+                "%s starts from nothing. What %s has learned is under the name %s",
+                " and ".join(sorted(new)),
+                self.path,
+                " and ".join(sorted(others)),
+            )
 
     def existing_stream(self, name: str | None) -> Path:
         """With no name, the only stream, or else the one called `default`."""

@@ -24,6 +24,8 @@ class Queue:
         self._last = self._items[-1][0] if self._items else 0
         self._lock = threading.Lock()
         self.size = sum(len(records) + _ITEM_COST for _, records in self._items)
+        self.flowing = False
+        """Set it while the destination takes records and input waits for it. Then the limit drops nothing."""
         self.dropped = 0
         """Records that were pushed out, undelivered, by newer ones."""
 
@@ -32,7 +34,7 @@ class Queue:
             self._last += 1
             self._items.append((self._last, records))
             self.size += len(records) + _ITEM_COST
-            while self.size > self.limit and len(self._items) > 1:
+            while self.size > self.limit and len(self._items) > 1 and not self.flowing:
                 self.dropped += self._pop().count(b"\n")
 
     def peek(self, size: int) -> tuple[int, bytes]:

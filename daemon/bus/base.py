@@ -1,4 +1,4 @@
-"""What a stream needs of a bus. Each stream has a connection of its own."""
+"""What a stream needs of a bus. Each stream has an adapter of its own."""
 
 import asyncio
 import time

@@ -6,7 +6,7 @@ import math
 import socket
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
-from typing import Any
+from typing import Any, Self
 
 import aiomqtt
 from aiomqtt.exceptions import MqttConnectError
@@ -74,8 +74,22 @@ class Link(aiomqtt.Client):
         await asyncio.wait([self._disconnected])
         raise aiomqtt.MqttError(str(self._ended or self._disconnected.exception() or "the broker disconnected"))
 
-    def abandon(self) -> None:
-        """aiomqtt leaves the socket open when a broker never answers."""
+    async def __aenter__(self) -> Self:
+        try:
+            return await super().__aenter__()
+        except BaseException:
+            self._abandon()  # aiomqtt leaves the socket open when a broker never answers.
+            raise
+
+    async def __aexit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: Any) -> None:
+        """After an error there is no goodbye, so that the broker publishes the will."""
+        try:
+            if kind is None:
+                await super().__aexit__(kind, error, trace)
+        finally:
+            self._abandon()
+
+    def _abandon(self) -> None:
         self._client._sock_close()
         if self._disconnected.done() and not self._disconnected.cancelled():
             self._disconnected.exception()  # Or asyncio would log it as overlooked.
@@ -91,11 +105,11 @@ class Link(aiomqtt.Client):
         if packets and self._client.socket() is not None:
             self._client._packet_queue(PUBACK, packets, 0, 0)
 
-    async def listen(self, topic: str, *, qos: int = 1, echoes: bool = False) -> ReasonCode:
-        """With `echoes`, retained messages and the link's own come too."""
+    async def listen(self, topic: str, *, qos: int = 1, retained: bool = False) -> ReasonCode:
+        """Unless `retained`, the broker is asked to send nothing from before the subscription."""
         options: Any = {"qos": qos}
-        if self.v5 and not echoes:
-            options = {"options": SubscribeOptions(qos, noLocal=True, retainHandling=2)}
+        if self.v5 and not retained:
+            options = {"options": SubscribeOptions(qos, retainHandling=2)}
         (granted,) = await self.subscribe(topic, timeout=math.inf, **options)
         assert isinstance(granted, ReasonCode)
         return granted
@@ -163,15 +177,9 @@ class Dismissed(aiomqtt.MqttError):
 
 async def connect(stack: AsyncExitStack, address: Address, make: Callable[[bool], Link]) -> Link:
     """Connects the link that `make(v5)` gives, until `stack` closes. Falls back to MQTT 3.1.1 if the address allows."""
-
-    async def attempt(v5: bool) -> Link:
-        link = make(v5)
-        stack.callback(link.abandon)
-        return await stack.enter_async_context(link)
-
     try:
-        return await attempt(address.version != "3.1.1")
+        return await stack.enter_async_context(make(address.version != "3.1.1"))
     except (Dismissed, MqttConnectError) as error:
         if address.version != "auto" or getattr(error, "rc", _WRONG_VERSION) != _WRONG_VERSION:
             raise
-    return await attempt(False)
+    return await stack.enter_async_context(make(False))

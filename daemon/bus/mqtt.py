@@ -1,4 +1,8 @@
-"""The MQTT adapter: a persistent session at QoS 1, over MQTT 5 or else 3.1.1."""
+"""The MQTT adapter: a persistent session at QoS 1, over MQTT 5 or else 3.1.1.
+
+Output has a connection of its own. On the input's, the broker's confirmations would queue behind any backlog, and a
+stream that waits for its output before it reads on would wait for ever.
+"""
 
 import asyncio
 import logging
@@ -54,6 +58,7 @@ class Mqtt:
         self._troubles, self.memory = troubles, memory
         self._redelivery, self._acknowledged = Redelivery(receipts), 0
         self._link: Link | None = None
+        self._sender: Link | None = None
         self._lag = Lag(resumed=True)
         self._receiving, self._extras = True, address.scheme != "embedded"
         self.inbox = Inbox(on_room=self._resume)
@@ -93,14 +98,15 @@ class Mqtt:
                 self._acknowledged = group.receipts.total
 
     async def publish(self, channel: str, payload: bytes, *, retain: bool = False) -> None:
-        assert self._link is not None
-        acknowledged = self._acknowledged
-        await self._link.send(f"{self._out}/{channel}", payload, retain=retain)
-        self._redelivery.settle(acknowledged)  # A broker handles packets in order, and it has answered a later one.
+        assert self._sender is not None
+        await self._sender.send(f"{self._out}/{channel}", payload, retain=retain)
 
     async def announce(self, status: bytes) -> None:
+        assert self._link is not None
+        acknowledged = self._acknowledged
         self._lag.sent(status)
-        await self.publish("status", status, retain=True)
+        await self._link.send(self._status, status, retain=True)
+        self._redelivery.settle(acknowledged)  # A broker handles packets in order, and it has answered a later one.
 
     async def _serve(self, while_connected: Callable[[], Awaitable[None]]) -> None:
         async def work() -> None:
@@ -111,10 +117,12 @@ class Mqtt:
             stack.callback(self._forget_link)
             link = await connect(stack, self._address, self._new_link)
             self._greet(link)
-            await first_of(link.lost(), work())
+            sender = Link(self._address, f"{self._client_id}.out", v5=link.v5)
+            self._sender = await stack.enter_async_context(sender)
+            await first_of(link.lost(), sender.lost(), work())
 
     def _forget_link(self) -> None:
-        self._link, self.subscribed = None, False
+        self._link, self._sender, self.subscribed = None, None, False
 
     def _new_link(self, v5: bool) -> Link:
         gone = msgspec.json.encode({"type": "status", "stream": self._name, "state": "offline"})
@@ -146,8 +154,8 @@ class Mqtt:
                 log.warning("%s: the broker grants only QoS 0 on %s, so events can be lost", self._name, topic)
         if self._extras:
             self._extras = False  # Some brokers hang up on a subscription that they forbid. Then we do without.
-            await link.listen(self._status, echoes=True)
-            await link.listen(_DROPS, qos=0, echoes=True)
+            await link.listen(self._status, retained=True)
+            await link.listen(_DROPS, qos=0, retained=True)
             self._extras = True
         self.subscribed = True
         version = "5" if link.v5 else "3.1.1"

@@ -32,6 +32,7 @@ def train(
     output.announce_compilation()
     configured = configure(config, given | ({"state": str(state)} if state else {}), name)
     chosen, folder = configured.only_stream, StateFolder(configured.state)
+    folder.warn_of_others([chosen.name])
     recipe = Recipe(chosen.settings, chosen.inputs, "none")
     with (
         folder.locked(),

@@ -24,10 +24,12 @@ def demo(
     """Watch offbeat learn a shop's orders and catch faults, on a broker of its own."""
     import asyncio
 
+    length = None if duration is None else seconds(duration)
+    _compile(InputOptions())  # Before there is anything to clear away after a Ctrl-C.
+
     from offbeat.daemon.demo.show import show
 
-    announce_compilation()
-    asyncio.run(show(None if duration is None else seconds(duration), http))
+    asyncio.run(show(length, http))
 
 
 @command
@@ -48,3 +50,18 @@ def run(
     log_to_stderr(timed=True)
     announce_compilation()
     asyncio.run(serve(configured))
+
+
+@command
+def compile() -> None:
+    """Compile the daemon's kernels now, as when building an image, instead of at its first start."""
+    _compile(InputOptions(id="id"), InputOptions(format="text"), InputOptions(format="msgpack"))
+
+
+def _compile(*kinds: InputOptions) -> None:
+    from offbeat.daemon.pipeline import Recipe
+    from offbeat.daemon.stream.rehearsal import rehearse
+
+    announce_compilation()
+    for inputs in kinds:
+        rehearse(Recipe(Settings(), inputs))

@@ -8,6 +8,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from offbeat.daemon.memory import give_back
 from offbeat.daemon.options import StreamOptions
 from offbeat.daemon.snapshots import Name
 from offbeat.daemon.stream.entries import Rollback, Swap
@@ -17,12 +18,10 @@ from offbeat.daemon.stream.worker import Worker
 from offbeat.daemon.tasks import first_of, in_thread
 from offbeat.storage.packing import pack
 
-REPLAY_SECONDS = 1.0
-REPLAY_BYTES = 64 << 20
+REPLAY_SECONDS = 1.5
+REPLAY_BYTES = 128 << 20
 """A checkpoint is due when recovery would have this much to do again."""
 VERSION_EVERY = 3600.0
-_REST = 5
-"""A chore rests this many times as long as it worked, however much it is due."""
 
 
 class Chores:
@@ -39,8 +38,12 @@ class Chores:
         self._rollbacks = 0
 
     async def run(self) -> None:
-        chores = {"checkpoint": self._checkpoint, "version": self._keep_version, "snapshot": self._snapshot}
-        await first_of(self._compact_when_due(), *(self._repeat(name, chore) for name, chore in chores.items()))
+        await first_of(
+            self._compact_when_due(),
+            self._repeat("checkpoint", self._checkpoint, rest=1),
+            self._repeat("version", self._keep_version, rest=1),
+            self._repeat("snapshot", self._snapshot, rest=5),
+        )
 
     async def roll_back(self, version: int) -> int:
         """Returns the version under which the present model was saved, so that this can be undone."""
@@ -53,10 +56,11 @@ class Chores:
         self._snapshot_events, self._snapshot_due, self._generation = None, 0.0, None
         return saved
 
-    async def _repeat(self, name: str, chore: Callable[[], Awaitable[bool]]) -> None:
+    async def _repeat(self, name: str, chore: Callable[[], Awaitable[bool]], *, rest: int) -> None:
+        """After each time it rests `rest` times as long as it worked, however much it is due."""
         while True:
             worked = await self._try(name, chore)
-            await asyncio.sleep(5 if worked is None else max(_REST * worked, 0.5))
+            await asyncio.sleep(5 if worked is None else max(rest * worked, 0.5))
 
     async def _try(self, name: str, chore: Callable[[], Awaitable[bool]]) -> float | None:
         """Returns how long it worked, or None if it failed. Scoring goes on whatever happens to a chore."""
@@ -96,11 +100,12 @@ class Chores:
             return False
         self._checkpointed = -self._options.checkpoint_every  # So that it stays due if it fails.
         await in_thread(await self._worker.call(durable.checkpoint))
+        await in_thread(give_back)
         self._checkpointed = time.monotonic()
         return True
 
     async def _keep_version(self) -> bool:
-        status, last = self._worker.status, self._version
+        status, last = self._durable.status, self._version
         is_due = last is None or (abs(time.time() - last.time) >= VERSION_EVERY and status.events != last.events)
         if not (is_due and status.warm_up >= 1 and status.learning):
             return False
@@ -113,7 +118,7 @@ class Chores:
         return self._version.version
 
     async def _snapshot(self) -> bool:
-        status, generation = self._worker.status, self._worker.generation
+        status, generation = self._durable.status, self._worker.generation
         suffix = status.warm_up >= 1 and status.events != self._snapshot_events
         suffix &= time.monotonic() >= self._snapshot_due
         if not suffix and generation == self._generation:

@@ -17,17 +17,18 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing, suppress
-from itertools import product
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
+from offbeat.daemon.memory import give_back
 from offbeat.daemon.pipeline import Pipeline, Recipe
 from offbeat.daemon.read.reader import Rejection
 from offbeat.daemon.stream import entries
 from offbeat.daemon.stream.entries import Entry, Refused
-from offbeat.online.records import Output
+from offbeat.online.errors import StateError
+from offbeat.online.records import Status
 from offbeat.storage.checkpoints import Checkpoint, Checkpoints
 from offbeat.storage.journal import Journal, Receipts
 from offbeat.storage.outbox import Queue
@@ -61,6 +62,8 @@ class _Poisoned(Exception):
 class Durable(ExitStack):
     pipeline: Pipeline
     position: int
+    status: Status
+    """The engine's, after the last entry. Any thread may read it."""
 
     def __init__(
         self,
@@ -106,12 +109,15 @@ class Durable(ExitStack):
     def apply(self, entry: Entry) -> None:
         started = time.thread_time()
         try:
-            self._emit([entry.apply(self.pipeline)])
+            self._emit(self._perform(entry))
         except Refused:
             raise
         except Exception:
             log.exception("the engine failed; rebuilding its state from the journal")
-            self._recover()
+            try:
+                self._recover()
+            except OSError as error:  # Or the caller would take it for a failed commit, and commit the entry again.
+                raise StateError(f"cannot rebuild the state: {error}") from error
         self.replay_seconds += time.thread_time() - started
 
     def settle(self) -> None:
@@ -151,12 +157,18 @@ class Durable(ExitStack):
         self.journal.trim_receipts(self.settled_receipts)
         self.journal.trim(self._trim)
 
-    def _emit(self, outputs: list[Output]) -> None:
-        if self.position > self._emitted:
-            for output, (name, route) in product(outputs, self._routes.items()):
-                if records := getattr(output, route.channel):
-                    self.outbox[name].put(_encode_lines(records))
-                    self._emitted = self.position
+    def _perform(self, entry: Entry) -> list[tuple[str, bytes]]:
+        """All the work in which an entry could prove poisonous. Returns its records, by queue."""
+        output = entry.apply(self.pipeline)
+        self.status = self.pipeline.engine.status()
+        routed = {name: getattr(output, route.channel) for name, route in self._routes.items()}
+        return [(name, _encode_lines(records)) for name, records in routed.items() if records]
+
+    def _emit(self, items: list[tuple[str, bytes]]) -> None:
+        if items and self.position > self._emitted:
+            for name, records in items:
+                self.outbox[name].put(records)
+            self._emitted = self.position
 
     def _reject(self, rejection: Rejection) -> None:
         if not self._recovering:
@@ -183,6 +195,7 @@ class Durable(ExitStack):
         if checkpoint:
             self.pipeline.restore(checkpoint.state)
         del checkpoint
+        give_back()
         started = time.thread_time()
         for position, data in self.journal.after(self.position):
             if position != self.position + 1:
@@ -194,20 +207,21 @@ class Durable(ExitStack):
         if (recipe, path) != (self._recipe, self._path):
             state, self.pipeline = self.pipeline.state(), Pipeline(self._recipe, self._reject, path=self._path)
             self.pipeline.restore(state)
+        self.status = self.pipeline.engine.status()
         return stored
 
     def _replay(self, entry: Entry) -> None:
         if (guilty := self._suspect.guilty_part(self.position)) is not None:
             entry = self._quarantine(entry, guilty)
         parts = enumerate(entries.parts(entry)) if self._suspect.is_at(self.position) else [(WHOLE, entry)]
-        outputs = []
+        items = []
         for number, part in parts:
             try:
                 with self._suspect.attempt(self.position, number), suppress(Refused):
-                    outputs.append(part.apply(self.pipeline))
+                    items += self._perform(part)
             except Exception as error:
                 raise _Poisoned from error
-        self._emit(outputs)
+        self._emit(items)
 
     def _quarantine(self, entry: Entry, part: int) -> Entry:
         path = self._suspect.quarantine(self.position, part, entries.encode(entries.parts(entry)[part]))

@@ -26,8 +26,6 @@ class Publisher:
         self._bus, self._worker, self._chores, self._troubles = bus, worker, chores, troubles
         self._as_msgpack = as_msgpack
         self._chunks: dict[str, int] = bus.memory.setdefault("chunks", {})
-        self.refused: set[str] = set()
-        """The channels whose last message the broker would not take."""
 
     async def run(self, report: Callable[[], Report]) -> None:
         await first_of(self._announce(report), self._models(), *map(self._drain, BUS_ROUTES))
@@ -35,14 +33,12 @@ class Publisher:
     async def _insist(self, channel: str, send: Callable[[], Awaitable[None]]) -> None:
         while True:
             try:
-                await send()
+                return await send()
             except Undelivered as error:
-                self.refused.add(channel)
                 self._troubles.warn(("refused", channel), f"{error}; trying again")
+                if queue := self._worker.durable.outbox.get(channel):
+                    queue.flowing = False
                 await asyncio.sleep(STATUS_EVERY)
-            else:
-                self.refused.discard(channel)
-                return
 
     async def _announce(self, report: Callable[[], Report]) -> None:
         while True:
@@ -51,13 +47,18 @@ class Publisher:
 
     async def _drain(self, channel: str) -> None:
         queue, waiting = self._worker.durable.outbox[channel], self._worker.waiting[channel]
-        while True:
-            waiting.clear()
-            while queue.size:
-                number, records = queue.peek(_BURST)
-                await self._insist(channel, partial(self._send, channel, records))
-                queue.delivered(number)
-            await waiting.wait()
+        try:
+            while True:
+                queue.flowing = True
+                if queue.size:
+                    number, records = queue.peek(_BURST)
+                    await self._insist(channel, partial(self._send, channel, records))
+                    queue.delivered(number)
+                else:
+                    waiting.clear()
+                    await waiting.wait()
+        finally:
+            queue.flowing = False
 
     async def _send(self, channel: str, records: bytes) -> None:
         # As msgpack, a number can take twice the room.

@@ -62,7 +62,7 @@ class Stream:
     def report(self) -> Report:
         troubles, outbox = self.troubles, self._durable.outbox.values()
         return Report(
-            **msgspec.structs.asdict(self.worker.status),
+            **msgspec.structs.asdict(self._durable.status),
             stream=self.name,
             state="stalled" if self.stalled else "online" if self.bus.subscribed else "disconnected",
             time=time.time(),
@@ -84,7 +84,7 @@ class Stream:
             await inbox.filled.wait()
             if (pause := last + PACE - time.monotonic()) > 0 and inbox.count < self.bus.window // 2:
                 await asyncio.sleep(pause)
-            await self._let_output_catch_up()
+            await self._let_output_catch_up(0.25)
             last, self._taking = time.monotonic(), True
             await self._take(inbox.take())
             self._taking = False
@@ -106,14 +106,11 @@ class Stream:
         self.latency.observe(time.monotonic() - group.arrived)
         return None
 
-    async def _let_output_catch_up(self) -> None:
-        """Slow the input down rather than overflow the outbox, as long as the broker is taking output at all."""
-        for name in BUS_ROUTES:
-            queue = self._durable.outbox[name]
-            while queue.size > queue.limit // 4 and self.bus.subscribed and name not in self._publisher.refused:
-                if self.bus.inbox.full:  # The broker's confirmations are stuck behind input that is not being read.
-                    return
-                await asyncio.sleep(0.01)
+    async def _let_output_catch_up(self, share: float) -> None:
+        """Wait until no queue is fuller than that, except those whose records the broker is not taking anyway."""
+        queues = [self._durable.outbox[name] for name in BUS_ROUTES]
+        while any(queue.flowing and queue.size > share * queue.limit for queue in queues):
+            await asyncio.sleep(0.01)
 
     def _stall(self, error: OSError) -> None:
         self.stalled = f"cannot write {error.filename}: {error.strerror}"
@@ -129,11 +126,12 @@ class Stream:
         """Ends the stream if the connection has not, some time after `stop`."""
         await first_of(self._clock(), self.chores.run(), stop.wait())
         self.bus.stop_receiving()
-        while (self.bus.inbox or self._taking) and not self.stalled:
+        deadline = time.monotonic() + 3 * _FAREWELL
+        while (self.bus.inbox or self._taking) and not self.stalled and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
         self._drained.set()
         if self.bus.subscribed:
-            await asyncio.sleep(_FAREWELL)
+            await asyncio.sleep(2 * _FAREWELL)
 
     async def _connection(self) -> None:
         await self.bus.run(self._while_connected)
@@ -146,8 +144,7 @@ class Stream:
 
     async def _flushed(self) -> None:
         await self._drained.wait()
-        while any(self._durable.outbox[name].size for name in BUS_ROUTES if name not in self._publisher.refused):
-            await asyncio.sleep(0.01)
+        await first_of(self._let_output_catch_up(0), asyncio.sleep(_FAREWELL))
 
     async def _clock(self) -> None:
         last, live = time.monotonic() - self._downtime, False

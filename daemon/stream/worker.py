@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NoReturn, TypeVar
 
 from offbeat.daemon.stream.durable import Durable
 from offbeat.daemon.stream.entries import Entry
@@ -47,7 +48,7 @@ class Worker:
                 loop.call_soon_threadsafe(on_commit)
             self.durable.apply(entry)
             self._look()
-            self.compaction = self.compaction or self.engine.compaction()
+            self.compaction = self.compaction or self._next_compaction()
 
         await self.call(work)
         self._wake()
@@ -55,9 +56,16 @@ class Worker:
     def close(self) -> None:
         self._thread.shutdown()
 
+    def _next_compaction(self) -> Callable[[], State] | None:
+        """If asking fails, the job does, which costs no more than that compaction."""
+        try:
+            return self.engine.compaction()
+        except Exception as error:
+            return partial(_fail, error)
+
     def _look(self) -> None:
         """Copy out what the event loop wants to know."""
-        self.status, self.generation = self.engine.status(), self.engine.generation
+        self.generation = self.engine.generation
         self.repeats = self.durable.pipeline.repeats.dropped - self._repeats_before
 
     def _wake(self) -> None:
@@ -66,3 +74,7 @@ class Worker:
                 self.waiting[name].set()
         if self.compaction:
             self.compaction_due.set()
+
+
+def _fail(error: Exception) -> NoReturn:
+    raise error

@@ -101,6 +101,17 @@ def test_a_burst_at_qos_0_is_taken_whole(broker, start_daemon):
     assert daemon.status()["dropped"] == {}
 
 
+def test_input_waits_for_output_that_is_far_larger(broker, start_daemon):
+    """The backlog is more than the inbox holds, and its scores are more than the outbox holds."""
+    daemon = start_daemon(broker, "--format", "strings", "--scores", "events")
+    message = (b"k" * 500 + b"," + b" ".join([b"a", b"b"] * 250) + b"\n") * 4 + b" " * 200_000
+    with rig.Firehose(broker.port) as firehose:
+        firehose.send([message] * 250)
+    assert daemon.reaches(500_000, 60) == 500_000
+    until(lambda: daemon.status()["outbox_bytes"] == 0)
+    assert daemon.status()["dropped"] == {}
+
+
 def test_what_the_broker_loses_is_counted(start_broker, start_daemon):
     broker = start_broker("max_queued_messages 10", "sys_interval 1")
     daemon = start_daemon(broker)
