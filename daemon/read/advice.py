@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from offbeat.daemon.read.block import Block, Rejection, Table
-from offbeat.daemon.read.fields import paths_in
+from offbeat.daemon.read.formats.fields import paths_in
 from offbeat.daemon.read.limits import MANY_SYMBOLS
 from offbeat.daemon.read.options import InputOptions
 from offbeat.online.symbols import OTHER

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
@@ -42,6 +43,7 @@ class Block:
     times: Array
     """When each message arrived, or when the file was last written."""
     delayed: Array
+    """For each message, whether that time says nothing about its events."""
     on_reject: Callable[[Rejection], None]
     file: str | None = None
     line: int = 1
@@ -51,7 +53,7 @@ class Block:
 
     @classmethod
     def of(cls, messages: Sequence[Message], on_reject: Callable[[Rejection], None]) -> Self:
-        topics, payloads, times, delayed = zip(*messages, strict=True) if messages else ((), (), (), ())
+        topics, payloads, times, delayed = (list(map(itemgetter(field), messages)) for field in range(4))
         bounds = np.zeros(len(payloads) + 1, np.int64)
         np.cumsum(np.fromiter(map(len, payloads), np.int64, len(payloads)) + 1, out=bounds[1:])
         data = b"\n".join(payloads)
@@ -82,7 +84,8 @@ class Block:
         if len(self.times) == 1:
             return np.zeros(len(offsets), np.int64)
         # Offsets ascend, so it is cheaper to look up each message than each record.
-        return np.repeat(np.arange(len(self.times)), np.diff(np.searchsorted(offsets, self.bounds)))
+        firsts = offsets.searchsorted(self.bounds)
+        return np.arange(len(self.times)).repeat(firsts[1:] - firsts[:-1])
 
     def lines_at(self, offsets: Array) -> Array:
         if self.file is None:

@@ -2,6 +2,8 @@
 
 MAX_BYTES = 32 << 20
 """The size of a message, and of one line or record in a file."""
+MAX_RATIO = 200
+"""How many times its own size a gzipped message may hold."""
 MAX_NESTING = 100
 """The depth of objects and arrays in one record."""
 MAX_NAME = 1024

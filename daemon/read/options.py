@@ -56,5 +56,5 @@ class InputOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     raw_text: Annotated[bool, Meta(description="Put the unmasked line in alerts. It can hold secrets.")] = False
     encoding: Annotated[str, Meta(description="The text encoding of files, such as cp1252 or utf-16.")] = "utf-8"
     recorded: Annotated[
-        bool, Meta(description="Each line of the file is a topic and a payload, as `mosquitto_sub -v` prints them.")
+        bool, Meta(description="The file's lines are messages, as `mosquitto_sub -v` or `-F '%U %t %p'` prints them.")
     ] = False

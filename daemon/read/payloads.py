@@ -7,10 +7,10 @@ import numpy as np
 
 from offbeat.daemon.read.advice import Warnings
 from offbeat.daemon.read.block import Rejection
-from offbeat.daemon.read.events import Events
 from offbeat.daemon.read.files import Progress, Source
 from offbeat.daemon.read.options import InputOptions
 from offbeat.daemon.read.presets import decoder_of, resolved
+from offbeat.daemon.read.select.events import Events
 from offbeat.daemon.read.stream import Cutter
 from offbeat.online.errors import SettingError
 from offbeat.online.jit import Array

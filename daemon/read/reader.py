@@ -8,11 +8,11 @@ from offbeat.daemon.read.advice import Inquest, Warnings
 from offbeat.daemon.read.block import Decoder
 from offbeat.daemon.read.block import Message as Message
 from offbeat.daemon.read.block import Rejection as Rejection
-from offbeat.daemon.read.events import Events
 from offbeat.daemon.read.files import Progress, Source
 from offbeat.daemon.read.formats.devices import Devices
 from offbeat.daemon.read.options import InputOptions
 from offbeat.daemon.read.presets import decoder_of, resolved
+from offbeat.daemon.read.select.events import Events
 from offbeat.daemon.read.stream import Cutter, bus_block
 from offbeat.online.batch import Batch
 from offbeat.online.errors import InputError

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from offbeat.daemon.read.block import Block, Decoder, Message, Rejection, Table
 from offbeat.daemon.read.files import GZIP, Source
-from offbeat.daemon.read.limits import MAX_BYTES, too_large
+from offbeat.daemon.read.limits import MAX_BYTES, MAX_RATIO, too_large
 from offbeat.online.errors import InputError
 from offbeat.online.spans import as_text
 
 # A topic may hold spaces, which only a JSON payload lets one tell from the space after it.
-_RECORDED = re.compile(rb"([^{\n]*?/[^{\n/]*?) (\{.*)|(\S*) ?(.*)", re.DOTALL)
+_RECORDED = re.compile(rb"(?:(\d{9,10}(?:\.\d+)?) )?([^{ /]*+/[^{]++(?<= )(?=\{)|[^ ]* ?)(.*)", re.DOTALL)
 _SHORT = 1 << 16
 
 
@@ -29,18 +29,19 @@ def bus_block(messages: Sequence[Message], decoder: Decoder, on_reject: Callable
 
 
 def _unpacked(message: Message, decoder: Decoder, on_reject: Callable[[Rejection], None]) -> bytes:
-    payload = message.payload
-    if len(payload) <= MAX_BYTES and payload.startswith(GZIP):
+    payload, limit, excess = message.payload, MAX_BYTES, too_large("message")
+    if len(payload) <= limit and payload.startswith(GZIP):
+        limit, excess = min(limit, MAX_RATIO * len(payload)), f"{excess}, or than {MAX_RATIO} times its gzipped size"
         try:
-            payload = (unpacker := zlib.decompressobj(31)).decompress(payload, MAX_BYTES + 1)
-            whole = unpacker.eof or len(payload) > MAX_BYTES
+            payload = (unpacker := zlib.decompressobj(31)).decompress(payload, limit + 1)
+            whole = unpacker.eof or len(payload) > limit
         except zlib.error:
             whole = False
         if not whole:
             on_reject(Rejection(message.topic, "syntax", "damaged gzip data"))
             return b""
-    if len(payload) > MAX_BYTES:
-        on_reject(Rejection(message.topic, "size", too_large("message")))
+    if len(payload) > limit:
+        on_reject(Rejection(message.topic, "size", excess))
         return b""
     return payload if decoder.binary else payload.replace(codecs.BOM_UTF8, b"")
 
@@ -85,11 +86,16 @@ class Cutter:
         return block, table
 
     def _messages(self, data: bytes) -> list[Message]:
+        """Those that have no time of their own count as delayed."""
+        written = self._source.written
         if not self._recorded:
-            return [Message(self._source.name, data, self._source.written, False)]
+            return [Message(self._source.name, data, written, True)]
         lines = (_RECORDED.fullmatch(line.removesuffix(b"\r")) for line in data.split(b"\n"))
-        pairs = ((line[1], line[2]) if line[1] else (line[3], line[4]) for line in lines if line)
-        return [Message(as_text(topic), payload, self._source.written, False) for topic, payload in pairs]
+        parts = (line.groups() for line in lines if line)
+        return [
+            Message(as_text(topic).rstrip(), payload, float(time or written), not time)
+            for time, topic, payload in parts
+        ]
 
     def _skip_line(self, chunks: Iterable[bytes]) -> None:
         if self._decoder.binary:

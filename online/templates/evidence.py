@@ -6,7 +6,6 @@ So a plain word counts for an eighth, and a word that tells what happened counts
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 
 from offbeat.online.templates.mask import MARK
 
@@ -36,10 +35,9 @@ _CODE = re.compile(r".+[A-Z].*|.*[^\x00-\u2fff].*")
 """SCREEN_ON, closeQs and IOException are constants of a program. So is a phrase in a script that has no spaces."""
 
 
-@lru_cache(maxsize=4096)
 def is_outcome(word: str) -> bool:
     """Whether a word, or the last part of a name such as `order.failed`, tells what happened."""
-    last = re.split(r"[._-]", word.lower().rstrip("!?."))[-1]
+    last = (word if word.isalpha() else re.split(r"[._-]", word)[-1]).lower()
     return last in _OUTCOMES or (len(last) > 5 and last.endswith(("ed", "ing")))
 
 

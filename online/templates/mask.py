@@ -5,7 +5,7 @@ run together: a list, a date, or a number with its unit becomes one mark, so tha
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -31,6 +31,7 @@ from offbeat.online.templates.lexicon import (
     run_end,
     word_kinds,
 )
+from offbeat.online.templates.outlines import outlines, written
 from offbeat.online.templates.secrets import named_value
 from offbeat.online.templates.shapes import atom, starts_date, value_end
 
@@ -68,19 +69,15 @@ class Masker:
         self._masks = masks
         words = b"|".join(re.escape(pin.encode()) for pin in sorted(pins, key=len, reverse=True) if pin)
         self._pins = re.compile(rb"(?<![\w./@-])(?:%b)(?![\w/@-]|\.\w)" % words) if words else None
-        self._digits = np.zeros(256, np.uint8)
-        self._digits[ord("0") : ord("9") + 1] = not any(character.isdigit() for pin in pins for character in pin)
+        self._pins_numbers = any(character.isdigit() for pin in pins for character in pin)
 
     def __call__(self, texts: Sequence[str] | Spans) -> Column:
         """Only the first line of each text counts, so that a stack trace is one event."""
         spans = without_colours(texts if isinstance(texts, Spans) else Spans.of(texts))
         for mask in self._masks:
             spans = Spans.of([mask.sub(lambda found: found[0] and MARK, text) for text in spans.texts()])
-        # Most lines differ from an earlier one only in their numbers, and need not be masked again.
-        room = int((spans.ends - spans.starts).sum())
-        outlines = _written(_outline, len(spans), room, as_array(spans.data), spans.starts, spans.ends, self._digits)
-        firsts, codes = outlines.distinct()
-        lines = outlines[firsts].pieces()
+        spans, codes = (spans, np.arange(len(spans))) if self._pins_numbers else outlines(spans)
+        lines = spans.pieces()
         data = b"\n".join(lines)
         if data.count(b"\n") >= len(lines):
             data = b"\n".join(line.lstrip().partition(b"\n")[0] for line in lines)
@@ -88,30 +85,7 @@ class Masker:
         data = data.decode(errors="replace").replace("\N{NO-BREAK SPACE}", " ").encode() + b"\n" * 4
         if self._pins:
             data = self._pins.sub(b"%c\\g<0>%c" % (_PIN, _UNPIN), data)
-        return _written(_mask_lines, len(lines), 3 * len(data), as_array(data)).column()[codes]
-
-
-def _written(writer: Callable[..., None], rows: int, room: int, *arguments: Array) -> Spans:
-    """What a kernel writes, one row after another."""
-    out, bounds = np.empty(room + _WIDEST_GAP, np.uint8), np.zeros(rows + 1, np.int64)
-    writer(*arguments, out, bounds)
-    return Spans(out[: bounds[-1]].tobytes(), bounds[:-1], bounds[1:])
-
-
-@lean
-def _outline(data: Array, starts: Array, ends: Array, digits: Array, out: Array, bounds: Array) -> None:
-    """Copy each text with a 0 for each run of digits, without branching. IPv4 and IPv6 keep theirs."""
-    to = np.uint64(0)
-    for row in range(len(starts)):
-        last = was_digit = np.uint64(0)
-        for at in range(np.uint64(starts[row]), np.uint64(ends[row])):
-            byte = np.uint64(data[at])
-            digit = np.uint64(digits[byte])
-            to -= digit & was_digit
-            out[to] = np.uint64(ord("0")) if digit & np.uint64(last | np.uint64(32) != ord("v")) else byte
-            to += np.uint64(1)
-            last, was_digit = byte, digit
-        bounds[row + 1] = to
+        return written(_mask_lines, len(lines), 3 * len(data), as_array(data)).column()[codes]
 
 
 @lean

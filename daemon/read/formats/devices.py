@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from offbeat.daemon.read.block import Block, Decoder, Needs, Table
-from offbeat.daemon.read.fields import table_of
+from offbeat.daemon.read.formats.fields import table_of
 from offbeat.daemon.read.formats.json import document
 from offbeat.daemon.read.limits import MAX_NAME, MAX_STATES
 from offbeat.online.spans import as_text

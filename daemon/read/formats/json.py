@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 
 from offbeat.daemon.read.block import WHOLE, Block, Cause, Decoder, Needs, Table, Values
-from offbeat.daemon.read.fields import pluck, splits, table_of
+from offbeat.daemon.read.formats.fields import pluck, splits, table_of
 from offbeat.daemon.read.limits import MAX_NESTING
 from offbeat.online.jit import Array, hot, lean
 from offbeat.online.spans import Spans, as_array

@@ -11,7 +11,7 @@ import numpy as np
 
 from offbeat.daemon.read.block import Block, Cause, Coded, Decoder, Table, Values
 from offbeat.daemon.read.columns import as_list
-from offbeat.daemon.read.fields import pluck
+from offbeat.daemon.read.formats.fields import pluck
 from offbeat.daemon.read.limits import MAX_NESTING
 from offbeat.online.jit import Array, hot, lean, step
 from offbeat.online.spans import Spans, as_array

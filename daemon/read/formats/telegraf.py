@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from offbeat.daemon.read.block import WHOLE, Block, Decoder, Table
-from offbeat.daemon.read.fields import table_of
+from offbeat.daemon.read.formats.fields import table_of
 from offbeat.daemon.read.formats.json import Envelopes
 
 _NAME = r"(?:[^\\,= ]++|\\.)++"

@@ -1,13 +1,13 @@
 """Raw log lines, and syslog's."""
 
 import re
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from offbeat.daemon.read.block import WHOLE, Block, Decoder, Needs, Table
-from offbeat.daemon.read.fields import table_of
-from offbeat.daemon.read.traces import OPENERS, Tracer, awaits_next
+from offbeat.daemon.read.block import WHOLE, Block, Decoder, Needs, Table, Values
+from offbeat.daemon.read.formats.traces import OPENERS, Tracer, awaits_next
 from offbeat.online.jit import Array
 from offbeat.online.spans import Spans, as_array
 from offbeat.online.templates.mask import without_colours
@@ -63,6 +63,7 @@ _RFC_5424 = re.compile(
 _RFC_3164 = re.compile(
     rf"{_START}(?P<time>[A-Z][a-z]{{2}} +\d\d? \d\d:\d\d:\d\d(?:\.\d+)?|\d{{4}}-\d\d-\d\dT\S+) +"
     r"(?:(?P<host>\S*[^\s:]) +)?(?:(?P<app>[^\s:\[]+)(?:\[(?P<pid>[^]\s]*)\])?:(?: |$))?(?P<message>.*)"
+    r"(?P<msgid>)"
 )
 _SEVERITIES = ["emerg", "alert", "crit", "err", "warning", "notice", "info", "debug"]
 
@@ -72,19 +73,24 @@ class Syslog(Text):
 
     def decode(self, block: Block) -> Table:
         offsets, lines, rest = self.heads(block)
-        records = [_syslog_record(line) for line in lines.texts()]
-        good = np.array([record is not None for record in records], np.bool_)
+        texts = lines.texts()
+        found = [_RFC_5424.match(text) or _RFC_3164.match(text) for text in texts]
+        matches = list(filter(None, found))
+        good = np.array([match is not None for match in found], np.bool_)
         block.reject(offsets[~good], "syntax", "not a syslog line")
-        return table_of(offsets[good].tolist(), list(filter(None, records)), rest)
+
+        def field(name: str) -> Values:
+            if name == "message":
+                # rsyslog writes a newline as #012, and a tab as #011.
+                return [match[name].replace("#012", "\n").replace("#011", "\t") for match in matches]
+            if name in ("facility", "severity"):
+                return [match["priority"] and _ranks(int(match["priority"]))[name] for match in matches]
+            if name in _RFC_5424.groupindex:
+                return [None if value == "-" else value for value in map(itemgetter(name), matches)]
+            return lines[good] if name == WHOLE else None
+
+        return Table(offsets[good], field, lambda: _ranks(0) | matches[0].groupdict(), rest)
 
 
-def _syslog_record(line: str) -> dict[str, Any] | None:
-    if not (match := _RFC_5424.match(line) or _RFC_3164.match(line)):
-        return None
-    record: dict[str, Any] = {name: value for name, value in match.groupdict().items() if value and value != "-"}
-    # rsyslog writes a newline as #012, and a tab as #011.
-    record["message"] = match["message"].replace("#012", "\n").replace("#011", "\t")
-    record[WHOLE] = line
-    if priority := record.pop("priority", None):
-        record["facility"], record["severity"] = int(priority) // 8, _SEVERITIES[int(priority) % 8]
-    return record
+def _ranks(priority: int) -> dict[str, Any]:
+    return {"facility": priority // 8, "severity": _SEVERITIES[priority % 8]}

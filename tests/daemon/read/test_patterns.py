@@ -2,7 +2,7 @@ import random
 import re
 
 from offbeat.daemon.read.columns import as_list
-from offbeat.daemon.read.patterns import Pattern
+from offbeat.daemon.read.select.patterns import Pattern
 from offbeat.online.spans import Spans
 
 ATOMS = [*"aab1 =-.é", r"\d", r"\w", r"\S", r"\.", "[ab]", "[^ ]", "[]a-]", r"\b", "^", "$", "|", "(?:a)", r"\x61"]

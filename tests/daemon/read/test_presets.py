@@ -75,6 +75,13 @@ def test_syslog(line):
     assert (found.events, found.times, found.causes) == ([("web/shop", "sold <*> seats")], [NEW_YEAR], ["syntax"])
 
 
+def test_syslog_fields():
+    found = from_bus(
+        "<27>1 - web shop - SALE - x", "Jan  1 00:00:00 web shop: x", format="syslog", symbol="severity,msgid"
+    )
+    assert (found.symbols, found.causes) == (["err SALE"], ["symbol"])
+
+
 def test_otlp_logs_and_spans():
     resource = {"attributes": [{"key": "service.name", "value": {"stringValue": "shop"}}]}
     user = [{"key": "cart.id", "value": {"intValue": "9"}}]
@@ -127,6 +134,12 @@ def test_zigbee2mqtt_reports_changes_on_a_bus_and_in_a_recording():
         ]
         assert not found.rejected
     assert found.lines == [2, 4, 6, 7, 8, 11]
+
+
+def test_a_recording_may_have_times_and_any_format():
+    found = from_file(f"{NEW_YEAR}.5 plant/pump a b\n\nplant/fan c\n", format="strings", recorded=True, key="topic:1")
+    assert found.events == [("pump", "a"), ("pump", "b"), ("fan", "c")]
+    assert (found.times, found.lines) == ([NEW_YEAR + 0.5, NEW_YEAR + 0.5, None], [1, 1, 3])
 
 
 def test_a_restart_invents_no_change():

@@ -3,6 +3,7 @@ import random
 
 import pytest
 
+from offbeat.online import Batch, Engine
 from offbeat.online.batch import Column
 from offbeat.online.errors import SettingError
 from offbeat.online.symbols import OTHER, Alphabet
@@ -98,3 +99,19 @@ def test_the_number_of_templates_is_capped(monkeypatch):
 def test_a_state_of_plain_symbols_is_refused():
     with pytest.raises(SettingError, match="free text"):
         Templates().restore(Alphabet().state())
+
+
+def test_a_merge_keeps_the_counts_and_raises_no_alert():
+    def sessions(name, start, count):
+        lines = ["connected", f"user {name} signed in", "fetched mail", "closed"] * count
+        keys = [str(start + row // 4) for row in range(len(lines))]
+        return Batch.of(keys, lines, ends=[line == "closed" for line in lines])
+
+    engine = Engine(vocabulary=Templates(), scores="events")
+    for number in range(400):
+        engine.feed(sessions(["ann", "bob"][number % 2], number, 1))
+    out = engine.feed(sessions("cat", 400, 1))
+    assert not out.alerts
+    (merged,) = [score for score in out.scores if getattr(score, "symbol", "") == "user <*> signed in"]
+    assert merged.bits < 0.1
+    assert engine.status().symbols == 4

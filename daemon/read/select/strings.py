@@ -8,7 +8,7 @@ import numpy as np
 
 from offbeat.daemon.read.block import Strings, Table
 from offbeat.daemon.read.columns import as_list, filled, names
-from offbeat.daemon.read.sieve import Sieve, mapped
+from offbeat.daemon.read.select.sieve import Sieve, mapped
 from offbeat.online.batch import ACCEPT, ARRIVAL, DELAYED, FIRST, NOTHING, REJECT, Batch, Column
 from offbeat.online.jit import Array
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from offbeat.daemon.read.block import WHOLE, Table, Values
 from offbeat.daemon.read.columns import as_column, as_list, as_texts, joined, names
-from offbeat.daemon.read.patterns import Pattern
+from offbeat.daemon.read.select.patterns import Pattern
 from offbeat.online.batch import NOTHING, Column
 from offbeat.online.errors import SettingError
 from offbeat.online.spans import Spans

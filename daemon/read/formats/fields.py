@@ -1,6 +1,7 @@
 """Dotted paths into records. A dot may also be part of a name, as in `service.name`."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from offbeat.daemon.read.block import Table
 
 
+@cache
 def splits(path: str) -> list[tuple[str, str]]:
     """Each way to read a path as a name and the rest, the longest name first."""
     parts = path.split(".")

@@ -7,14 +7,14 @@ import numpy as np
 from offbeat.daemon.read.advice import Warnings, fields_found
 from offbeat.daemon.read.block import Block, Needs, Table
 from offbeat.daemon.read.columns import as_list, filled, joined
+from offbeat.daemon.read.formats.traces import FRAME_STARTS, is_frame
 from offbeat.daemon.read.limits import MAX_NAME
 from offbeat.daemon.read.options import InputOptions
-from offbeat.daemon.read.patterns import compiled
-from offbeat.daemon.read.selectors import Compound, Records, Selector
-from offbeat.daemon.read.sieve import Sieve, mapped
-from offbeat.daemon.read.strings import YES, label_flags, lists_at, outputs_of, spread
-from offbeat.daemon.read.times import Times, may_be_days
-from offbeat.daemon.read.traces import FRAME_STARTS, is_frame
+from offbeat.daemon.read.select.patterns import compiled
+from offbeat.daemon.read.select.selectors import Compound, Records, Selector
+from offbeat.daemon.read.select.sieve import Sieve, mapped
+from offbeat.daemon.read.select.strings import YES, label_flags, lists_at, outputs_of, spread
+from offbeat.daemon.read.select.times import Times, may_be_days
 from offbeat.online.batch import ARRIVAL, DELAYED, LAST, NOTHING, Batch, Column
 from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
@@ -71,7 +71,9 @@ class Events:
                 outputs = outputs_of(table, strings, sieve)
         keys = self._checked_keys(records, keys, sieve)
         times = self._own_times(records, block.times[messages], sieve)
-        if block.file is None and (untimed := np.isnan(times)).any():
+        if block.file and not block.delayed.all():
+            times = np.where(np.isnan(times) & ~block.delayed[messages], block.times[messages], times)
+        elif not block.file and (untimed := np.isnan(times)).any():
             times = np.where(untimed, block.times[messages], times)
             flags = flags | np.where(untimed, ARRIVAL + DELAYED * block.delayed[messages], 0).astype(np.uint8)
         sources = records.topics if block.file is None else Column.constant(block.file, len(records))

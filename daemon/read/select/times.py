@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -74,13 +75,9 @@ class Times:
                     return seconds
             except (ValueError, OverflowError):
                 pass
-        # Lines of one second share their time's text, and usually their arrival.
-        seconds, last, result = np.empty(len(values)), None, math.nan
-        for row, pair in enumerate(zip(values, arrivals.tolist(), strict=True)):
-            if pair != last or type(pair[0]) is not str:
-                last, result = pair, self._one(*pair)
-            seconds[row] = result
-        return seconds
+        # Lines of one second share their time's text.
+        one = cache(self._one) if kinds <= {str, type(None)} else self._one
+        return np.fromiter(map(one, values, (arrivals // _DAY * _DAY).tolist()), np.float64, len(values))
 
     def _uniform(self, texts: Sequence[str]) -> Array | None:
         """All at once, if all are numbers or all are RFC 3339."""

@@ -1,0 +1,71 @@
+"""Most lines differ from an earlier one only in their numbers. Two quick passes find those, so that few need masking.
+
+Both write a 0 for a number, which is masked as any number would be. Neither branches on the text.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from offbeat.online.jit import Array, lean
+from offbeat.online.spans import Spans, as_array
+from offbeat.online.templates.lexicon import DIGIT, KINDS, LETTER, NOT_HEX
+
+_ZERO, _V = np.uint64(ord("0")), np.uint64(ord("v"))
+_ONE, _LOWER_CASE = np.uint64(1), np.uint64(32)
+_IS_DIGIT = (KINDS & DIGIT != 0).astype(np.uint8)
+_HAS_DIGIT, _HAS_WORD, _BREAK = 1, 2, 4
+_ROLES = np.select(
+    [KINDS & DIGIT != 0, KINDS & LETTER == 0, KINDS & NOT_HEX != 0], [_HAS_DIGIT, _BREAK, _HAS_WORD]
+).astype(np.uint8)
+
+
+def outlines(texts: Spans) -> tuple[Spans, Array]:
+    """The distinct outlines, and each text's place among them."""
+    codes = np.arange(len(texts))
+    for writer in (_without_numbers, _without_hexadecimal):
+        room = int((texts.ends - texts.starts).sum())
+        texts = written(writer, len(texts), room, as_array(texts.data), texts.starts, texts.ends)
+        firsts, places = texts.distinct()
+        texts, codes = texts[firsts], places[codes]
+    return texts, codes
+
+
+def written(writer: Callable[..., None], rows: int, room: int, *arguments: Array) -> Spans:
+    """What a kernel writes, one row after another. It gets the arguments, the output and the rows' bounds."""
+    out, bounds = np.empty(room + 1, np.uint8), np.zeros(rows + 1, np.int64)
+    writer(*arguments, out, bounds)
+    return Spans(out[: bounds[-1]].tobytes(), bounds[:-1], bounds[1:])
+
+
+@lean
+def _without_numbers(data: Array, starts: Array, ends: Array, out: Array, bounds: Array) -> None:
+    """IPv4 and IPv6 keep their digit."""
+    to = np.uint64(0)
+    for row in range(len(starts)):
+        last = was_digit = np.uint64(0)
+        for at in range(np.uint64(starts[row]), np.uint64(ends[row])):
+            byte = np.uint64(data[at])
+            digit = np.uint64(_IS_DIGIT[byte])
+            to -= digit & was_digit
+            out[to] = _ZERO if digit & np.uint64(last | _LOWER_CASE != _V) else byte
+            to += _ONE
+            last, was_digit = byte, digit
+        bounds[row + 1] = to
+
+
+@lean
+def _without_hexadecimal(data: Array, starts: Array, ends: Array, out: Array, bounds: Array) -> None:
+    to = np.uint64(0)
+    for row in range(len(starts)):
+        word, seen = to, 0
+        for at in range(np.uint64(starts[row]), np.uint64(ends[row])):
+            role = _ROLES[data[at]]
+            # If a number ends here, go back to just after its first byte, and make that a 0.
+            is_number = np.uint64(seen | role == _HAS_DIGIT | _BREAK)
+            out[to - (to - word) * is_number] = _ZERO
+            to -= (to - word - _ONE) * is_number
+            out[to] = data[at]
+            to += _ONE
+            word, seen = to if role == _BREAK else word, (seen | role) * (role != _BREAK)
+        bounds[row + 1] = to
