@@ -11,6 +11,7 @@ from offbeat.daemon.read.files import Progress
 from offbeat.daemon.read.options import InputOptions
 from offbeat.daemon.read.reader import Message, Reader, Rejection
 from offbeat.daemon.values import flag
+from offbeat.online.batch import Batch
 from offbeat.online.engine import Engine
 from offbeat.online.errors import StateError
 from offbeat.online.records import Output
@@ -46,17 +47,24 @@ class Pipeline:
         self.repeats = Repeats()
         self.vocabulary = self.reader.vocabulary(path)
         self.engine = Engine(recipe.settings, self.vocabulary, scores=recipe.scores)
+        self.engine.compacts_itself = False
+        self._on_reject = on_reject
 
     def messages(self, messages: Sequence[Message]) -> Output:
-        return self.engine.feed(self.repeats.filter(self.reader.messages(messages)))
+        return self._feed(self.reader.messages(messages))
+
+    def _feed(self, batch: Batch, *, trusted: bool = False) -> Output:
+        output = self.engine.feed(self.repeats.filter(batch), trusted=trusted)
+        for where, reason in output.refused:
+            self._on_reject(Rejection(f"{where.source}:{where.line}" if where.line else where.source, "order", reason))
+        return output
 
     def file(
         self, path: Path, on_progress: Progress | None = None, *, complete: bool = False, trusted: bool = False
     ) -> Iterator[Output]:
+        self.engine.compacts_itself = True
         for batch in self.reader.file(path, on_progress):
-            yield self.engine.feed(self.repeats.filter(batch), trusted=trusted)
-            if job := self.engine.compaction():
-                yield self.engine.swap(job())
+            yield self._feed(batch, trusted=trusted)
         yield self.engine.finish(complete=complete, trusted=trusted)
 
     def state(self) -> State:
@@ -79,6 +87,7 @@ class Pipeline:
         if checkpoint is None:
             raise StateError(f"{folder} has learned nothing yet")
         self._restore_engine(checkpoint.state)
+        self.engine.abandon()
 
     def _restore_engine(self, state: State) -> None:
         for note in self.engine.restore(state["engine"]):

@@ -110,6 +110,8 @@ class Output:
     scores: list[EventScore | SessionScore | StringVerdict] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
     incidents: list[Incident | Drift] = field(default_factory=list)
+    refused: list[tuple[Where, str]] = field(default_factory=list)
+    """Labelled strings that the learner could not take, each with the reason."""
 
 
 class Status(Struct, kw_only=True):

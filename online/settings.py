@@ -20,6 +20,15 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         Meta(ge=0, extra=SECONDS, description="End a session after this long without an event. 0 learns the limit."),
     ] = 0.0
     end: Annotated[tuple[str, ...], Meta(description="A symbol that ends its session. May be repeated.")] = ()
+    algorithm: Annotated[
+        str | None,
+        Meta(
+            description="The learner that compacts the window, or `none`. By default pdfa, or a DFA for labelled strings."
+        ),
+    ] = None
+    max_nodes: Annotated[
+        int, Meta(ge=1000, le=10_000_000, description="The node budget of the prefix tree that is compacted.")
+    ] = 200_000
     depth: Annotated[int, Meta(ge=1, le=16, description="The longest context, in events.")] = 5
     window: Annotated[int, Meta(ge=100, le=100_000_000, description="How many recent events the model holds.")] = (
         1_000_000

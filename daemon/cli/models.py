@@ -55,6 +55,7 @@ def learn(
     complete: Complete = False,
 ) -> None:
     """Learn an automaton from a file of strings or events."""
+    from offbeat.online.automata.kinds import kind_of
     from offbeat.storage import models
 
     if to.exists() and file.exists() and to.samefile(file):
@@ -72,7 +73,7 @@ def learn(
     models.save(model, to, templates)
     if deadline.passed:
         output.warn(f"{algorithm} reached the time limit of {limit.time_limit:g} s; this is its best model so far")
-    output.warn(f"wrote {to}: {models.kind_of(model)} of {model.states:,} states, from {len(strings):,} strings")
+    output.warn(f"wrote {to}: {kind_of(model)} of {model.states:,} states, from {len(strings):,} strings")
 
 
 @command
@@ -125,7 +126,7 @@ def show(
 ) -> None:
     """Print a model's states and transitions."""
     from offbeat.online.automata import drawing
-    from offbeat.storage.models import kind_of
+    from offbeat.online.automata.kinds import kind_of
 
     automaton = _open(model, name)[0]
     form = form or ("text" if output.is_terminal() else "json")

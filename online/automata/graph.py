@@ -21,7 +21,7 @@ Columns: TypeAlias = dict[str, list[Any]]
 class Automaton(ABC):
     """State 0 is the start. State q owns the edges `first[q]:first[q + 1]`, sorted by symbol.
 
-    A new kind fills in the abstract methods and takes a line in `offbeat.storage.models.KINDS`. It can then be saved,
+    A new kind fills in the abstract methods and takes a line in `kinds.KINDS`. It can then be saved,
     scored, sampled, shown and compared.
     """
 

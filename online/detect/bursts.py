@@ -25,7 +25,7 @@ BURST = np.dtype(
 
 _RATIO = 16
 _STEP = math.log2(_RATIO)
-_FEW = 32
+_FEW = 12
 _RARE = 1e-3
 _HOTTEST = 200.0
 

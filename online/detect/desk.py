@@ -150,6 +150,18 @@ class Desk:
     def _set_wake(self) -> None:
         self._detector.head["wake_now"], self._detector.head["wake_events"] = self.ledger.incidents.next_due()
 
+    def new_input(self) -> None:
+        moment = self.moment()
+        self.ledger.origin = moment.now, moment.begun
+
+    def abandon(self) -> None:
+        """Drop what concerns the live stream alone."""
+        self.ledger.incidents.cases.clear()
+        self.ledger.policy.mutes.clear()
+        self.ledger.policy.surge = None
+        self.new_input()
+        self._set_wake()
+
     def state(self) -> State:
         state: State = msgspec.to_builtins(self.ledger)
         return state

@@ -15,6 +15,7 @@ from offbeat.online.detect.layout import (
     EXPIRED,
     EXPIREDS,
     HEAD,
+    NEVER,
     SESSION,
     SIGNALS,
     STRETCH,
@@ -23,7 +24,7 @@ from offbeat.online.detect.layout import (
     Rows,
     Watch,
 )
-from offbeat.online.detect.rejoin import rejoin_tree
+from offbeat.online.detect.rejoin import rejoin_automaton, rejoin_tree
 from offbeat.online.detect.tails import TAIL
 from offbeat.online.detect.timing import STEP, STEPS, WAIT
 from offbeat.online.errors import SettingError
@@ -33,7 +34,7 @@ from offbeat.online.slots import Slots
 from offbeat.online.state import State
 from offbeat.online.symbols import MAX_SYMBOLS
 from offbeat.online.tree.counts import Counts, enlarged
-from offbeat.online.tree.window import release_all, relearn
+from offbeat.online.tree.window import relearn, release_all
 
 _MEMORY = 1 << 16
 """How many rare events stay counted after they leave the window."""
@@ -62,7 +63,7 @@ class Detector:
         self.head["alarm"], self.head["idle"] = -math.log2(settings.false_alarms), settings.idle
         self.head["max_age"], self.head["max_sessions"] = settings.max_age, settings.max_sessions
         self.head["learning"], self.head["length_bits"] = True, math.log2(STRETCH)
-        self.head["wake_events"], self.head["wake_now"] = 2**62, math.inf
+        self.head["wake_events"], self.head["wake_now"] = NEVER, math.inf
         self.automaton: Pdfa | None = None
         self._tune_tails()
         self._run = bound(loop.run, self.watch, self.counts.tree, self.norms, _NO_AUTOMATON, Rows.closing([], 0))
@@ -79,7 +80,7 @@ class Detector:
         """A session row for each of the column's values."""
         rows = self.slots.rows(keys)
         if (needed := len(self.slots.keys_by_row)) > len(self.watch.sessions):
-            self._resize(needed + needed // 2)
+            self._resize(needed + needed // 4 + 64)
         return rows
 
     def _resize(self, size: int) -> None:
@@ -96,6 +97,13 @@ class Detector:
         rows = np.flatnonzero(self.watch.sessions["open"]).astype(np.int32)
         return rows[np.argsort(self.watch.sessions["touched"][rows])]
 
+    def consult(self, automaton: Pdfa | None) -> None:
+        """Take this automaton's likelihood as a signal from now on, in the open sessions too."""
+        self.automaton, rows = automaton, self.open_rows()
+        self.watch.sessions["state"][rows] = NO_STATE
+        if automaton is not None:
+            rejoin_automaton(self.counts.tree, automaton.arrays, self.watch.sessions, rows, np.zeros(1000, np.int32))
+
     def pardon(self) -> None:
         """A surge has turned out to be drift: its open stretches are normal after all, and are learned late."""
         rows = self.open_rows()
@@ -109,14 +117,12 @@ class Detector:
         """Fold two symbols in all that is learned, and in the sessions of `rows`."""
         sessions = self.watch.sessions[rows]
         sessions["context"] = self.counts.fold(source, target, sessions["context"])
-        sessions["state"] = NO_STATE
         fold_tallies(sessions, source, target)
         self.watch.sessions[rows] = sessions
         fold_tallies(self.norms.prototypes, source, target)
         # How many of the two together a session holds, and how they are timed, is not known from each alone.
         self.norms.usage[target] = np.zeros((), USAGE)
         self.norms.waits[target] = np.zeros((), WAIT)
-        self.automaton = None
 
     def learned(self) -> State:
         """The model, with no session standing on it."""
@@ -130,10 +136,22 @@ class Detector:
         self._restore_model(learned)
         for source, target in folds:
             self.fold(source, target, np.zeros(0, np.int32))
-        self.automaton = None
         rows, done = self.open_rows(), 0
         while (done := rejoin_tree(self.counts.tree, self.watch.sessions, rows, done)) < len(rows):
             self.counts.grow()
+
+    def abandon(self) -> None:
+        """Drop the open sessions and the clock, with no verdict, so as to read other input by what was learned."""
+        release_all(self.counts.tree, self.watch.sessions["context"][self.open_rows()])
+        self.slots, self.watch = Slots(), self.watch._replace(sessions=np.zeros(0, SESSION), heap=np.zeros(1, np.int32))
+        self.head["open"], self.head["learning"] = 0, True
+        self.reset_clock()
+
+    def reset_clock(self) -> None:
+        """The next input is other input: its times have nothing to do with those so far."""
+        self.clock["wall"], self.clock["voters"], self.clock["last_event"] = np.nan, 0, self.clock["now"]
+        self.clock["ticked"], self.head["lull"] = self.clock["now"], False
+        self.watch.expired[:] = 0
 
     def _model(self, counts: Counts) -> State:
         return {
@@ -172,7 +190,7 @@ class Detector:
             "clock": clock,
             "expired": _sparse(self.watch.expired),
             "keys": [self.slots.keys_by_row[row] for row in rows.tolist()],
-            "sessions": columns,
+            "sessions": {name: _narrow(column) for name, column in columns.items()},
         }
 
     def restore(self, state: State) -> None:
@@ -205,6 +223,13 @@ def _sparse(array: Array) -> State:
     """The rows that are not all zero."""
     rows = np.flatnonzero(array.view(np.uint8).reshape(len(array), -1).any(axis=1))
     return {"rows": rows, "values": array[rows]}
+
+
+def _narrow(column: Array) -> Array:
+    """Integers in the smallest type that holds them, which halves the memory that a checkpoint needs."""
+    if column.dtype.kind != "i" or not len(column):
+        return column
+    return column.astype(np.min_scalar_type(min(column.min(), -1 - column.max())))
 
 
 def _in_use(name: str, used: Array) -> Array:

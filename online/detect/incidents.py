@@ -9,6 +9,7 @@ import math
 
 from msgspec import Struct
 
+from offbeat.online.detect.layout import NEVER
 from offbeat.online.detect.policy import Moment, Trail
 from offbeat.online.records import Incident, Kind
 
@@ -53,7 +54,7 @@ class Case(Struct):
     """The stream clock and the event number."""
     position: float = 0.0
     told: int = 1
-    deadline: tuple[float, int] = (math.inf, 2**62)
+    deadline: tuple[float, int] = (math.inf, NEVER)
 
 
 class Incidents(Struct):
@@ -126,7 +127,7 @@ class Incidents(Struct):
             (last - first) / max(case.record.alerts, 1) for first, last in zip(case.first, case.last, strict=True)
         )
         if moment.time is not None:
-            case.deadline = moment.now + max(_QUIET_SECONDS, 8 * seconds), 2**62
+            case.deadline = moment.now + max(_QUIET_SECONDS, 8 * seconds), NEVER
         else:
             quiet = max(_QUIET_SESSIONS * moment.events / moment.begun, 8 * events)
             case.deadline = math.inf, moment.events + math.ceil(quiet)
@@ -135,5 +136,5 @@ class Incidents(Struct):
         return [case for case in self.cases if moment.now >= case.deadline[0] or moment.events >= case.deadline[1]]
 
     def next_due(self) -> tuple[float, int]:
-        deadlines = [(math.inf, 2**62), *(case.deadline for case in self.cases)]
+        deadlines = [(math.inf, NEVER), *(case.deadline for case in self.cases)]
         return min(now for now, _ in deadlines), min(events for _, events in deadlines)

@@ -14,6 +14,7 @@ from offbeat.online.tree.window import CURSOR
 NOVELTY, PAIR, ORDER, RUN, EXCESS, BURST, TIMING, AUTOMATON, ENDING, COMPOSITION, COMBINED, SILENCE = range(12)
 SIGNALS = COMBINED
 NO_SCORE = -1.0
+NEVER = 2**62
 
 STRETCH = 100
 WARM_STRETCHES = 50
@@ -23,7 +24,7 @@ CUT = 128
 """A row flag of the engine's own: close the session without blaming it for stopping."""
 
 # Why the loop has returned.
-DONE, ALERT, TREE_FULL, VERDICTS_FULL, CROWDED, WAKE, LULL, LULL_OVER = range(8)
+DONE, ALERT, TREE_FULL, VERDICTS_FULL, CROWDED, WAKE, COMPACT, LULL, LULL_OVER = range(9)
 # What the loop is doing for the session in hand.
 NO_JOB, EVENT_JOB, END_JOB, SILENCE_JOB = range(4)
 
@@ -108,6 +109,7 @@ HEAD = np.dtype(
         # When to return to the engine.
         ("wake_events", "i8"),
         ("wake_now", "f8"),
+        ("compact_events", "i8"),
         ("lull", "?"),
         # The position in the batch.
         ("at", "i8"),

@@ -12,6 +12,7 @@ from offbeat.online.detect.clock import in_lull, learn_pause, learned_idle, note
 from offbeat.online.detect.composition import RECENT
 from offbeat.online.detect.layout import (
     ALERT,
+    COMPACT,
     CROWDED,
     CUT,
     DONE,
@@ -56,6 +57,8 @@ def run(watch: Watch, tree: Tree, norms: Norms, automaton: tuple[Array, ...], ro
                 head.gap = 0.0 if head.own_end else head.gap
             elif head.events >= head.wake_events or clock.now >= head.wake_now:
                 return WAKE
+            elif head.events >= head.compact_events:
+                return COMPACT
             elif not head.lull and in_lull(clock) and is_warm(head) and not head.trusted:
                 head.lull = True
                 return LULL
@@ -142,7 +145,7 @@ def _open(watch: Watch, tree: Tree, key: int, whole: bool, has_automaton: bool) 
     session = watch.sessions[head.row]
     # A key that returns after a learned idle limit closed it is in the middle of something, and is not blamed.
     expired = watch.expired[key % EXPIREDS]
-    resumed = expired.key == key + 1 and not whole
+    resumed = key != 0 and expired.key == key and not whole
     if resumed:
         expired.key = 0
         learn_pause(clock, clock.now - expired.seen)
@@ -238,7 +241,7 @@ def _fire(watch: Watch, norms: Norms) -> None:
         head.closing = LAST
         if not head.idle:
             expired = watch.expired[session.key % EXPIREDS]
-            expired.key, expired.seen = session.key + 1, session.seen
+            expired.key, expired.seen = session.key, session.seen
     else:
         growth = _LOOK_AGAIN if wait.patience and not session.resting else 4.0
         again = max(waited * growth, wait.patience or 1.0)

@@ -13,10 +13,8 @@ from offbeat.online.symbols import END, START
 from offbeat.online.tree.trie import BEGINNING, NONE, ROOT, Tree, find
 
 KNOWN = 9.0
-_PER_MISS = 2.5
+PER_MISS = 2.5
 """The most that an absence costs, in bits, for each time that the step should have come and did not."""
-_SURE = 1 / 4096
-"""The most that one context counts against a step. Without a limit, scores would outgrow their calibration."""
 
 
 @hot
@@ -34,9 +32,9 @@ def oddity(tree: Tree, leaf: int, chances: float) -> tuple[float, int]:
         context = tree.nodes[tree.nodes[leaf].parent]
         missed = context.total * rate * chances
         if missed > 1:
-            chance *= max(context.distinct / (context.total + context.distinct), _SURE)
+            chance *= context.distinct / (context.total + context.distinct)
         leaf = tree.nodes[leaf].link
-    absence = min(-math.log2(chance), _PER_MISS * missed) if chance < 1 else 0.0
+    absence = min(-math.log2(chance), PER_MISS * missed) if chance < 1 else 0.0
     return absence - math.log2(max(rate, 2**-KNOWN)), tree.nodes[known].length
 
 

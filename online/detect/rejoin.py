@@ -2,6 +2,7 @@
 
 from offbeat.online.automata.pdfa import NO_STATE, follow
 from offbeat.online.detect.composition import RECENT
+from offbeat.online.detect.layout import STRETCH
 from offbeat.online.jit import Array, lean
 from offbeat.online.tree.trie import BEGINNING, ROOT, Tree, child
 from offbeat.online.tree.window import skip
@@ -24,8 +25,8 @@ def rejoin_tree(tree: Tree, sessions: Array, rows: Array, done: int) -> int:
 
 @lean
 def rejoin_automaton(tree: Tree, automaton: tuple[Array, ...], sessions: Array, rows: Array, past: Array) -> None:
-    """Walk each session's events through a new automaton. One that goes back further than the window, or than `past`
-    has room for, gets no state."""
+    """Walk each session's events through a new automaton. An endless one has no start in sight, and finds its place
+    by as many of its last events as `past` has room for."""
     for row in rows:
         session = sessions[row]
         session.state, number, found = NO_STATE, session.last, 0
@@ -34,7 +35,8 @@ def rejoin_automaton(tree: Tree, automaton: tuple[Array, ...], sessions: Array, 
             past[found] = tree.nodes[event.leaf].symbol
             found += 1
             number = number - event.back if event.back else -1
-        if found == session.events and not session.partial:
-            session.state = 0
+        from_start = found == session.events and not session.partial
+        if from_start or (session.partial and found >= STRETCH):
+            session.state = 0 if from_start else max(automaton[5][0], 0)
             for i in range(found - 1, -1, -1):
                 session.state = follow(automaton, session.state, past[i])[1]

@@ -29,7 +29,7 @@ from offbeat.online.detect.layout import (
     WARM_STRETCHES,
     Norms,
 )
-from offbeat.online.detect.order import oddity
+from offbeat.online.detect.order import PER_MISS, oddity
 from offbeat.online.detect.tails import evidence
 from offbeat.online.detect.timing import lateness, slowness
 from offbeat.online.jit import Array, Record, hot, step
@@ -38,7 +38,10 @@ from offbeat.online.tree.trie import Tree, chance, child
 from offbeat.online.tree.window import RARE
 
 _MANY_SIGNALS = 3.0
-"""The bits that the strongest of several signals loses for being the strongest, at the least."""
+"""The bits that the strongest signal loses, at the least, for being the strongest. Novelty, order, composition and
+time share the budget equally, and each has two signals."""
+_ONE_OF_FIVE = math.log2(5 / 2)
+"""Except order, which has five."""
 _RUN_ALLOWANCE = 1.0
 """A run grows while its steps are this many bits odder than usual."""
 
@@ -88,13 +91,16 @@ def weigh_step(head: Record, session: Record, tree: Tree, norms: Norms, automato
     if session.state != NO_STATE:
         p, head.next_state = follow(automaton, session.state, symbol)
         # It speaks only of steps that the tree finds common. It may lag the tree, or lack the tree's long memory.
-        scores[AUTOMATON] = -math.log2(p) if tree.nodes[leaf].count > 4 * RARE and 0 < p < 1 else 0.0
+        escape, scores[AUTOMATON] = automaton[4][session.state], 0.0
+        if 0 < p <= escape and tree.nodes[leaf].count > 4 * RARE:
+            scores[AUTOMATON] = min(PER_MISS * 2**-head.surprise / escape, -4 * math.log2(p))
 
     head.peak = 0.0
     for signal in range(SIGNALS):
         weight = 0.0
         if scores[signal] > 0:
             weight = evidence(norms.tails[signal], scores[signal]) - (head.length_bits if signal < ENDING else 0.0)
+            weight -= _ONE_OF_FIVE if signal in (PAIR, ORDER, RUN, AUTOMATON, ENDING) else 0.0
             if weight > head.peak:
                 head.peak, head.signal = weight, signal
         head.weights[signal] = weight

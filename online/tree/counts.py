@@ -60,10 +60,12 @@ class Counts:
         chances(self.tree, context, symbols, out)
         return dict(zip(symbols.tolist(), out.tolist(), strict=True))
 
-    def events(self) -> Array:
-        """A copy of the window, oldest first."""
+    def events(self, most: int) -> Array:
+        """A copy of the window's last events, oldest first."""
         head, window = self.tree.head[0], self.tree.window
-        return window.take(np.arange(head["oldest"], head["next"]), mode="wrap")
+        count, stop = min(head["next"] - head["oldest"], most), head["next"] % len(window)
+        pieces = window[len(window) - max(count - stop, 0) :], window[max(stop - count, 0) : stop]
+        return np.concatenate([piece.view(np.uint8) for piece in pieces]).view(EVENT)
 
     def fold(self, source: int, target: int, contexts: Array) -> Array:
         """Make it as if `source` had always been `target`. Returns the sessions' `contexts` as they then are."""
@@ -87,7 +89,7 @@ class Counts:
         return {
             "head": self.tree.head.copy(),
             "nodes": self.used().copy(),
-            "events": self.events(),
+            "events": self.events(len(self.tree.window)),
             "window": len(self.tree.window),
             "memory": self.tree.memory.copy(),
         }

@@ -3,11 +3,12 @@ import random
 import numpy as np
 import pytest
 
+from offbeat.online.automata.kinds import KINDS, kind_of
 from offbeat.online.automata.machines import Mealy, Nfa
 from offbeat.online.automata.strings import Strings
 from offbeat.online.errors import InputError
 from offbeat.online.learners import learn
-from offbeat.storage.models import KINDS, dumps, kind_of, load, loads, save
+from offbeat.storage.models import dumps, load, loads, save
 from offbeat.storage.packing import pack, unpack
 from tests.online.learners.targets import FOUR_ONES, SHOP
 
