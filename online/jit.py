@@ -42,6 +42,11 @@ def hot(function: F) -> F:
     return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 
+def template(function: F) -> F:
+    """A function that takes a kernel as an argument. It is pasted into its callers, as Numba could not cache it."""
+    return _compile(function, inline="always")
+
+
 def bound(function: F, *example: object) -> F:
     """A kernel's machine code for arguments typed like `example`, to be called with no others.
 
@@ -50,7 +55,7 @@ def bound(function: F, *example: object) -> F:
     return cast(F, cast(Any, function).compile(tuple(map(numba.typeof, example))))
 
 
-def _compile(function: F, **options: bool) -> F:
+def _compile(function: F, **options: bool | str) -> F:
     compiled = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     index = compiled._cache._cache_file
     stamps = _stamps.setdefault(function.__module__, {function.__module__: index._source_stamp})

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offbeat.online.automata.fields import NO_STATE, sources
-from offbeat.online.jit import Array, _compile, hot, lean, step
+from offbeat.online.jit import Array, hot, lean, step, template
 from offbeat.online.learners.core.tree import (
     CHILD,
     COUNT,
@@ -199,7 +199,8 @@ def try_merge(work: Merging, red: int, blue: int) -> int:
     return _merge(work, red, blue, True)
 
 
-def _merge_all(work: Merging, decide: Callable[[Merging, Any], tuple[int, int]], rule: Any) -> None:
+@template
+def merge_all(work: Merging, decide: Callable[[Merging, Any], tuple[int, int]], rule: Any) -> None:
     """Runs until no blue node is left. `decide(work, rule)` names a blue node, and a red one, PROMOTE or STOP."""
     _promote(work, work.reds[0])
     while work.blues[0]:
@@ -211,10 +212,6 @@ def _merge_all(work: Merging, decide: Callable[[Merging, Any], tuple[int, int]],
             _promote(work, blue)
         else:
             _merge(work, red, blue, False)
-
-
-# It is pasted into each learner's kernel, because Numba cannot cache a kernel that takes a function as an argument.
-merge_all = _compile(_merge_all, inline="always")  # type: ignore[arg-type]
 
 
 @lean

@@ -66,7 +66,7 @@ class _Dependency(NamedTuple):
 def remember(counts: Counts, events: Strings, visited: Array) -> tuple[Counts, float]:
     """Takes the state of each event. Returns the larger automaton, and the nats that it saves."""
     machine, saved = _Machine(counts, np.arange(counts.states), visited), 0.0
-    for _ in range(_ROUNDS):
+    for _ in range(_ROUNDS if counts.states < MAX_STATES else 0):
         for dependency in _dependencies(machine, events):
             larger = _split(machine, events, dependency)
             gain = dependency.gain - _A_STATE * (larger.counts.states - machine.counts.states)

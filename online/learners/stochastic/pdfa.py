@@ -11,7 +11,7 @@ from offbeat.online.automata.strings import Strings
 from offbeat.online.jit import Array, lean
 from offbeat.online.learners.core.counts import Counts, frequencies
 from offbeat.online.learners.core.tree import grow
-from offbeat.online.learners.stochastic.evidence import FAR, MAX_STATES, log_rising, merge_by_evidence
+from offbeat.online.learners.stochastic.evidence import FAR, log_rising, merge_by_evidence
 from offbeat.online.learners.stochastic.memory import remember
 from offbeat.online.learners.stochastic.recovery import with_recovery
 from offbeat.online.symbols import END
@@ -36,8 +36,7 @@ def _merges(events: Strings, common: Array) -> Iterator[Counts]:
     # The two simplest automata: one state, and a state for each symbol.
     seen = np.flatnonzero(common[:END])
     yield Counts(1, np.zeros_like(seen), seen, np.zeros_like(seen), np.ones_like(seen))
-    if len(seen) < MAX_STATES:
-        yield Counts(len(seen) + 1, np.zeros_like(seen), seen, np.arange(len(seen)) + 1, np.ones_like(seen))
+    yield Counts(len(seen) + 1, np.zeros_like(seen), seen, np.arange(len(seen)) + 1, np.ones_like(seen))
     # A short sight suits noisy data, and leaves far dependencies to `remember`, which needs fewer states for them.
     # A strong prior suits states with many ways out, in which two small samples differ by chance.
     # A few long strings share no prefixes to compare, but their pieces do.
