@@ -23,8 +23,10 @@ from offbeat.online.tree.trie import BEGINNING
 
 _FIRST_EVENTS = 1000
 _PERIOD = 300.0
-_TURNOVER = 5
-"""A compaction is due when the events have doubled, and at the latest after this many times the node budget."""
+_DOUBLING_UNTIL = 16_000
+_TURNOVER = 20
+"""A compaction is due when the events have doubled, later when they have grown fourfold, and at the latest after
+this many times the node budget. That holds its cost to a small share of the engine's."""
 
 
 class Compactor:
@@ -43,7 +45,8 @@ class Compactor:
             return NEVER
         if self._seconds >= _PERIOD:
             return self._events + 1
-        return self._events + min(max(self._events - self._start, _FIRST_EVENTS), _TURNOVER * self._budget)
+        age = self._events - self._start
+        return self._events + min(max(age if age < _DOUBLING_UNTIL else 3 * age, _FIRST_EVENTS), _TURNOVER * self._budget)
 
     def pass_time(self, seconds: float) -> None:
         self._seconds += seconds
