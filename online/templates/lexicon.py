@@ -15,9 +15,23 @@ ATOM = LETTER | DIGIT | DOT | SLASH | BACKSLASH | AT | JOINER
 """A run of these is masked or kept as a whole."""
 
 # Kinds of words.
-UNIT, MONTH, WEEKDAY, SUFFIX, ROOT, ENGLISH, IDENTITY, SECRET, MAYBE_SECRET, SPOKEN, HEADER, LINK, PROSE = (
-    1 << bit for bit in range(13)
-)
+(
+    UNIT,
+    MONTH,
+    WEEKDAY,
+    SUFFIX,
+    ROOT,
+    ENGLISH,
+    IDENTITY,
+    SECRET,
+    MAYBE_SECRET,
+    SPOKEN,
+    HEADER,
+    LINK,
+    PROSE,
+    LABEL,
+    HOST,
+) = (1 << bit for bit in range(15))
 
 _WORDS = {
     # Part of the value that it follows.
@@ -31,15 +45,18 @@ _WORDS = {
     SUFFIX: "com net org edu gov mil io dev local localdomain lan internal arpa corp biz txt log csv json xml yaml yml "
     "conf cfg ini html htm php pdf png jpg jpeg gif zip gz tar jar exe dll so tmp dat doc docx xls xlsx py js sh",
     ROOT: "www com org",
-    # Words that only look like numbers or ids.
+    HOST: "localhost",
+    # Words that only look like hexadecimal.
     ENGLISH: "aaaa added babe bead beef cafe ceded dead deaf decade deed deface defaced ebadf facade face faced fade "
-    "faded feed ipv4 ipv6",
+    "faded feed",
     # Names whose value says who or where, and not what happened.
     IDENTITY: "user username ruser logname uid host hostname rhost email",
     SECRET: "password passwords passwd passphrase passcode secret token credential credentials apikey accesskey "
     "secretkey privatekey sessionid jsessionid jwt",
     # Also everyday words, so they name a secret only before `=`, in quotes, or at the end of a longer name.
     MAYBE_SECRET: "key pass pwd pw auth pin otp psk sig signature",
+    # Those of them that name one before a colon too.
+    LABEL: "key pwd",
     # A secret may follow these after a mere space.
     SPOKEN: "password passwd passphrase passcode bearer",
     HEADER: "authorization cookie",

@@ -19,6 +19,7 @@ from offbeat.online.templates.lexicon import (
     DIGIT,
     DOT,
     GLUE,
+    HOST,
     KINDS,
     LETTER,
     MONTH,
@@ -132,8 +133,8 @@ def _mask_line(data: Array, at: int, out: Array, base: int) -> tuple[int, int]:
 
 @step
 def _joins_value(data: Array, start: int, end: int, word: int, out: Array, base: int, to: int) -> bool:
-    """Whether a word is part of a date, a value's unit, or a dash that stands for a missing value."""
-    if word & (MONTH | WEEKDAY) and starts_date(data, end, word):
+    """Whether a word is localhost, part of a date, a value's unit, or a dash that stands for a missing value."""
+    if word & HOST or (word & (MONTH | WEEKDAY) and starts_date(data, end, word)):
         return True
     if not _is_mark(out, base, to - 1) or out[to - 1] != _SPACE or data[end] == _EQUALS:
         return False
@@ -181,6 +182,9 @@ def _aside_start(out: Array, base: int, to: int) -> int:
 
 @step
 def _put_value(out: Array, base: int, to: int) -> int:
+    bracketed = to - base >= 6 and out[to - 1] == _COLON and out[to - 6] == ord("[") and _is_mark(out, base, to - 2)
+    if bracketed and (to - base == 6 or not KINDS[out[to - 7]] & LETTER):
+        to -= 6  # This is the port of an IPv6 address.
     gap, quotes, depth = to, 0, 0
     while gap > base and to - gap <= _WIDEST_GAP:
         if _is_mark(out, base, gap):

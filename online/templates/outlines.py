@@ -11,8 +11,7 @@ from offbeat.online.jit import Array, lean
 from offbeat.online.spans import Spans, as_array
 from offbeat.online.templates.lexicon import DIGIT, KINDS, LETTER, NOT_HEX
 
-_ZERO, _V = np.uint64(ord("0")), np.uint64(ord("v"))
-_ONE, _LOWER_CASE = np.uint64(1), np.uint64(32)
+_ZERO, _ONE = np.uint64(ord("0")), np.uint64(1)
 _IS_DIGIT = (KINDS & DIGIT != 0).astype(np.uint8)
 _HAS_DIGIT, _HAS_WORD, _BREAK = 1, 2, 4
 _ROLES = np.select(
@@ -40,17 +39,16 @@ def written(writer: Callable[..., None], rows: int, room: int, *arguments: Array
 
 @lean
 def _without_numbers(data: Array, starts: Array, ends: Array, out: Array, bounds: Array) -> None:
-    """IPv4 and IPv6 keep their digit."""
     to = np.uint64(0)
     for row in range(len(starts)):
-        last = was_digit = np.uint64(0)
+        was_digit = np.uint64(0)
         for at in range(np.uint64(starts[row]), np.uint64(ends[row])):
             byte = np.uint64(data[at])
             digit = np.uint64(_IS_DIGIT[byte])
             to -= digit & was_digit
-            out[to] = _ZERO if digit & np.uint64(last | _LOWER_CASE != _V) else byte
+            out[to] = _ZERO if digit else byte
             to += _ONE
-            last, was_digit = byte, digit
+            was_digit = digit
         bounds[row + 1] = to
 
 

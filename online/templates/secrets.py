@@ -10,6 +10,7 @@ from offbeat.online.templates.lexicon import (
     IDENTITY,
     JOINER,
     KINDS,
+    LABEL,
     LETTER,
     LINK,
     LOWER,
@@ -43,8 +44,8 @@ def named_value(data: Array, start: int, end: int, word: int) -> tuple[int, int]
             return 0, 0
         return _spoken(data, at, word | _name_kinds(data, start, end, False), data[start] == _DASH)
     sure = sign == _EQUALS or quoted
-    name = _name_kinds(data, start, end, sure)
-    if not name & (SECRET | HEADER) and not (sure and name & (IDENTITY | MAYBE_SECRET)):
+    name = word | _name_kinds(data, start, end, sure)
+    if not name & (SECRET | HEADER | LABEL) and not (sure and name & (IDENTITY | MAYBE_SECRET)):
         return 0, 0
     at += 1 + (data[at + 1] == _GREATER or data[at + 1] == _EQUALS)
     value = run_end(data, at, BLANK)

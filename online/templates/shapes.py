@@ -32,6 +32,7 @@ from offbeat.online.templates.lexicon import (
 )
 
 _COLON, _DOT, _SLASH, _BACKSLASH, _APOSTROPHE, _COMMA, _EQUALS, _QUESTION, _PERCENT, _DASH = b":./\\',=?%-"
+_LONGEST_WORD = 19
 
 
 @hot
@@ -68,9 +69,7 @@ def value_end(data: Array, start: int, end: int, seen: int) -> int:
             return address
     if seen & (SLASH | BACKSLASH) and _is_path(data, start, end, seen):
         return _link_end(data, end) if data[end] == _EQUALS else end
-    if seen & DIGIT:
-        return 0 if seen & LETTER and word_kinds(data, start, end) & ENGLISH else end
-    if seen & AT and seen & LETTER:
+    if seen & DIGIT or (seen & AT and seen & LETTER):
         return end
     if not seen & LETTER:
         return 0
@@ -143,11 +142,11 @@ def _is_host_or_file(data: Array, start: int, end: int, seen: int) -> bool:
             last, dots = at + 1, dots + 1
     if word_kinds(data, last, end) & SUFFIX and (KINDS[data[last]] & LOWER or not seen & LOWER):
         return True
-    if seen & UPPER:
-        return False
     has_port = data[end] == _COLON and KINDS[data[end + 1]] & DIGIT != 0
     # Two letters are a country, unless they are `up`, `on` or `ok`.
     in_country = end - last == 2 and data[last] != ord("o") and data[last + 1] != ord("p")
+    if seen & UPPER:
+        return has_port and end - last == 2
     if dots == 1:
         return has_port and end - last <= 4
     return has_port or in_country or word_kinds(data, start, run_end(data, start, LOWER)) & ROOT != 0
@@ -155,9 +154,12 @@ def _is_host_or_file(data: Array, start: int, end: int, seen: int) -> bool:
 
 @step
 def _is_random(data: Array, start: int, end: int) -> bool:
-    """Keys and tokens change letter case far more often than names in camel case do."""
-    capitals = changes = letters = 0
+    """Keys and tokens change letter case far more often than names in camel case do, or far less often."""
+    capitals = changes = letters = same = 0
     for at in range(start + 1, end):
+        same = same + 1 if KINDS[data[at]] & KINDS[data[at - 1]] & LETTER and data[at] < 128 else 0
+        if same == _LONGEST_WORD:
+            return True
         if not KINDS[data[at]] & JOINER:
             letters += 1
             capitals += KINDS[data[at]] & UPPER != 0
