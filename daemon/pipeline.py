@@ -1,7 +1,7 @@
 """From bytes to verdicts: the reader, the filter of repeats and the engine, as one deterministic object."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Literal, Self
 
@@ -63,7 +63,11 @@ class Pipeline:
         self, path: Path, on_progress: Progress | None = None, *, complete: bool = False, trusted: bool = False
     ) -> Iterator[Output]:
         self.engine.compacts_itself = True
-        for batch in self.reader.file(path, on_progress):
+        return self.batches(self.reader.file(path, on_progress), complete=complete, trusted=trusted)
+
+    def batches(self, batches: Iterable[Batch], *, complete: bool = False, trusted: bool = False) -> Iterator[Output]:
+        """A whole input, to its end."""
+        for batch in batches:
             yield self._feed(batch, trusted=trusted)
         yield self.engine.finish(complete=complete, trusted=trusted)
 

@@ -101,7 +101,9 @@ class Mosquitto(Process):
         self.port, self.config = free_port(HOST), Path(folder) / "mosquitto.conf"
         self.url = f"mqtt://{HOST}:{self.port}"
         usual = [f"listener {self.port} {HOST}", f"user {getpass.getuser()}", "log_dest none", "allow_anonymous true"]
-        self.config.write_text("\n".join([*usual, "max_queued_messages 0", "set_tcp_nodelay true", *settings, ""]))
+        self.config.write_text(
+            "\n".join([*usual, "max_queued_messages 100000000", "set_tcp_nodelay true", *settings, ""])
+        )
 
     def start(self):
         self.process = subprocess.Popen([MOSQUITTO, "-c", self.config])

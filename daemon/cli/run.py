@@ -21,7 +21,7 @@ def demo(
     ] = None,
     http: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Default: a free port on loopback.")] = None,
 ) -> None:
-    """Watch offbeat learn a shop's orders and catch faults, on a broker of its own."""
+    """Watch offbeat learn a shop's orders and catch faults."""
     import asyncio
 
     length = None if duration is None else seconds(duration)
@@ -40,7 +40,7 @@ def run(
         str | None, typer.Option(metavar="TEXT", help="The stream's name, or the one to run of those in --config.")
     ] = None,
 ) -> None:
-    """Learn from a message bus, and publish scores, alerts and models to it."""
+    """Learn from a bus, and publish scores, alerts and models."""
     configured = configure(config, given, name)
 
     import asyncio
@@ -54,8 +54,8 @@ def run(
 
 @command
 def compile() -> None:
-    """Compile the daemon's kernels now, as when building an image, instead of at its first start."""
-    _compile(InputOptions(id="id"), InputOptions(format="text"), InputOptions(format="msgpack"))
+    """Compile the daemon's kernels now, not at its first start."""
+    _compile(InputOptions(), InputOptions(id="id"), InputOptions(format="text"), InputOptions(format="msgpack"))
 
 
 def _compile(*kinds: InputOptions) -> None:

@@ -35,7 +35,7 @@ class Published:
         snapshots, packed = dict(old.manifest.snapshots), dict(old.packed)
         for name, model in models.items():
             if (data := dumps(model)) != (before := packed.get(name)):
-                change = _change(loads(before), model) if before else None
+                change = _change(before, model) if before else None
                 digest = hashlib.sha256(data).hexdigest()
                 snapshots[name] = Snapshot(
                     version=version, events=events, bytes=len(data), sha256=digest, change=change
@@ -49,6 +49,7 @@ class Published:
                 self._shelf.remove(number)
 
 
-def _change(old: Any, new: Any) -> dict[str, Any] | None:
+def _change(packed: bytes, new: Any) -> dict[str, Any] | None:
     """None where the stream has changed to a learner of another kind."""
+    old = loads(packed)
     return msgspec.to_builtins(compare(old, new)) if type(old) is type(new) else None

@@ -175,8 +175,8 @@ class Stream:
         dropped = self.troubles.dropped
         if fresh := sum(queue.dropped for queue in self._durable.outbox.values()) - dropped["outbox"]:
             self.troubles.drop("outbox", fresh, f"the outbox is full, so its {fresh:,} oldest records were dropped")
-        if fresh := self._durable.quarantined - dropped["poison"]:
-            dropped["poison"] += fresh
+        if self._durable.quarantined:
+            dropped["poison"] = self._durable.quarantined
 
     def _last_checkpoint(self) -> None:
         self._hand_over()

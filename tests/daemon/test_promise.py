@@ -112,6 +112,21 @@ def test_input_waits_for_output_that_is_far_larger(broker, start_daemon):
     assert daemon.status()["dropped"] == {}
 
 
+def test_output_that_the_broker_refuses_waits_even_through_a_restart(start_broker, start_daemon, stack, tmp_path):
+    rules = tmp_path / "rules"
+    rules.write_text("topic readwrite offbeat/in/#\ntopic read offbeat/out/#\n")
+    broker = start_broker(f"acl_file {rules}")
+    daemon, client = start_daemon(broker), stack.enter_context(rig.Client(broker.port))
+    events, lengths = rig.orders(100)
+    client.send(rig.lines(events))
+    until(lambda: "refuses offbeat/out/default/scores" in daemon.log)
+    assert daemon.stop() == 0
+    assert not client.ended()
+    rules.write_text("topic readwrite #\n")
+    broker.process.send_signal(signal.SIGHUP)
+    assert_exact(client, daemon.start(), lengths)
+
+
 def test_what_the_broker_loses_is_counted(start_broker, start_daemon):
     broker = start_broker("max_queued_messages 10", "sys_interval 1")
     daemon = start_daemon(broker)

@@ -1,7 +1,6 @@
 """The daemon as a process, against Mosquitto."""
 
 import asyncio
-import json
 import re
 import stat
 
@@ -87,6 +86,20 @@ def test_named_streams_and_a_changed_topic(broker, client, start_daemon, tmp_pat
     assert (daemon.status(0)["events"], daemon.status(0)["repeats"], daemon.status(1)["events"]) == (3, 1, 3)
 
 
+def test_bad_input_costs_nothing_else(broker, client, start_daemon):
+    daemon = start_daemon(broker, "--scores", "events", "--id", "id")
+    odd_values = [rb'"\ud800"', rb'"\u001b[2J\n"', b"1e999", b"-1e308", b"9" * 5000, b"[]", b"{}", b'"\xff"', b"null"]
+    fields = [b"key", b"symbol", b"time", b"id", b"end", b"symbols"]
+    odd = [b'{"key": "k", "symbol": "s", "%s": %s}' % (field, value) for field in fields for value in odd_values]
+    client.send(*odd, b"", b"[" * 100_000, bytes(range(256)), b" " * (33 << 20), rig.lines(rig.fault("good")))
+    until(lambda: ("good", 6) in client.ended())
+    assert (daemon.status()["rejected"]["size"], daemon.status()["dropped"]) == (1, {})
+    assert daemon.stop() == 0
+    assert "Traceback" not in daemon.log
+    assert "\x1b" not in daemon.log
+    assert len(daemon.log.splitlines()) < 15
+
+
 def test_a_broker_with_a_small_packet_limit_still_gets_everything(start_broker, start_daemon, stack):
     broker = start_broker("max_packet_size 1500")
     daemon, client = start_daemon(broker), stack.enter_context(rig.Client(broker.port))
@@ -113,4 +126,5 @@ def test_a_broker_that_speaks_only_3_1_1(stack, tmp_path):
     assert until(lambda: client.ended() == set(lengths.items()))
     assert guest.reaches(len(events)) == len(events)
     assert "MQTT 3.1.1" in guest.log
-    assert json.loads(guest.request("/api/streams")[1])[0]["stream"] == "guest"
+    client.send(b'{"symbol": "kept"}', retain=True)
+    assert host.reaches(len(events) + 1) == len(events) + 1

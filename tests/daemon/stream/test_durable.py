@@ -50,7 +50,7 @@ def leaves(value, path=""):
     if isinstance(value, dict | list | tuple):
         items = value.items() if isinstance(value, dict) else enumerate(value)
         return {at: leaf for key, item in items for at, leaf in leaves(item, f"{path}/{key}").items()}
-    return {path: repr(value)}
+    return {path: value if value == value else "nan"}
 
 
 def differences(one, other):
