@@ -19,6 +19,13 @@ def as_array(data: bytes) -> Array:
     return np.frombuffer(data, np.uint8)
 
 
+def windows(data: bytes, last: int) -> Array:
+    """For each offset up to `last`, the eight bytes that start there, as one little-endian number."""
+    padded = data if last + 9 <= len(data) else data + bytes(9)
+    # One more, since a length of one counts as contiguous, for which Numba would compile the kernels again.
+    return np.ndarray(last + 2, "<i8", padded, strides=(1,))
+
+
 def as_text(data: bytes) -> str:
     return data.decode(errors=_ESCAPING)
 
@@ -61,8 +68,7 @@ class Spans:
         """The first row of each distinct span, in order of appearance, and each row's place among those."""
         codes, firsts = np.empty(len(self), np.int32), np.empty(len(self), np.int64)
         slots = np.zeros(2 << len(self).bit_length(), np.int32)
-        # The eight bytes that start at each offset, as one number.
-        words: Array = np.ndarray(len(self.data) + 2, "<i8", self.data + bytes(9), strides=(1,))
+        words = windows(self.data, int(self.ends.max(initial=0)))
         return firsts[: _number(words, self.starts, self.ends, _SEED, slots, codes, firsts)], codes
 
     def column(self) -> Column:

@@ -17,7 +17,7 @@ from offbeat.online.errors import InputError, SettingError
 
 Progress: TypeAlias = Callable[[int, int | None], None]
 
-CHUNK = 1 << 22
+CHUNK = 1 << 21
 _POLL = 0.1
 GZIP = b"\x1f\x8b"
 _NOT_TEXT = {

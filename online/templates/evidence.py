@@ -17,13 +17,13 @@ def _words(text: str) -> frozenset[str]:
 _OUTCOMES = _words("""
     abort accept ack active add alarm alert allow attach available bad begin bind broken busy cancel clear close
     commit complete connect crash create crit critical dead debug delete deny detach disable disconnect done down
-    drop emerg enable end enter err error exception exit fail fails failure false fatal fault finish flush found
-    full get good halt head healthy high idle inactive info init insert invalid join kill leave load lock login
-    logout lost low mount no normal not notice off offline ok on online open options panic patch pause post put read
-    ready reboot receive refuse reject release reload remove reset restart resume retry rollback run save select
-    send sent set severe shut shutdown sleep start startup stop stuck success successful successfully suspend
-    timeout trace true unable unavailable unhealthy unknown unload unlock unmount unreachable up update valid wait
-    wake warn warning write yes
+    drop emerg enable end enter err error exception exit fail failure false fatal fault finish flush found full get
+    good halt head healthy high idle inactive info init insert invalid join kill leave load lock login logout lost
+    low mount no normal not notice off offline ok on online open options paid panic patch pause post put read ready
+    reboot receive refuse reject release reload remove reset restart resume retry rollback run save select send sent
+    set severe shut shutdown sleep start startup stop stuck success successful successfully suspend timeout trace
+    true unable unavailable unhealthy unknown unload unlock unmount unreachable up update valid wait wake warn
+    warning write yes
 """)
 _NAMING = _words("""
     user username account customer client member owner group tenant author sender recipient host hostname server
@@ -38,7 +38,7 @@ _CODE = re.compile(r".+[A-Z].*|.*[^\x00-\u2fff].*")
 def is_outcome(word: str) -> bool:
     """Whether a word, or the last part of a name such as `order.failed`, tells what happened."""
     last = (word if word.isalpha() else re.split(r"[._-]", word)[-1]).lower()
-    return last in _OUTCOMES or (len(last) > 5 and last.endswith(("ed", "ing")))
+    return last in _OUTCOMES or last.removesuffix("s") in _OUTCOMES or (len(last) > 5 and last.endswith(("ed", "ing")))
 
 
 def is_named(before: str) -> bool:

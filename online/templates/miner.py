@@ -69,10 +69,12 @@ class _Family:
         return numeric.symbol if numeric else None
 
     def fits(self, words: Words, holes: Holes) -> bool:
-        """A hole takes no pinned word. It takes "failed" only where a name is due."""
-        return not any(
-            words[at] in self.pins or (is_outcome(words[at]) and not (at and is_named(words[at - 1]))) for at in holes
-        )
+        """A hole takes no pinned word. It takes "failed" only where a name is due and more of the line follows."""
+        for at in holes:
+            is_name = 0 < at < len(words) - 1 and is_named(words[at - 1])
+            if words[at] in self.pins or (not is_name and is_outcome(words[at])):
+                return False
+        return True
 
     def variables(self, words: Words) -> Holes:
         """The positions that a new template shows to be variables, if any."""

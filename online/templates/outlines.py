@@ -32,9 +32,10 @@ def outlines(texts: Spans) -> tuple[Spans, Array]:
 
 def written(writer: Callable[..., None], rows: int, room: int, *arguments: Array) -> Spans:
     """What a kernel writes, one row after another. It gets the arguments, the output and the rows' bounds."""
-    out, bounds = np.empty(room + 1, np.uint8), np.zeros(rows + 1, np.int64)
+    out, bounds = np.empty(room + 9, np.uint8), np.zeros(rows + 1, np.int64)
     writer(*arguments, out, bounds)
-    return Spans(out[: bounds[-1]].tobytes(), bounds[:-1], bounds[1:])
+    # With some bytes to spare, finding the distinct rows needs no padded copy.
+    return Spans(out[: bounds[-1] + 9].tobytes(), bounds[:-1], bounds[1:])
 
 
 @lean

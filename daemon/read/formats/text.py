@@ -9,7 +9,7 @@ import numpy as np
 from offbeat.daemon.read.block import WHOLE, Block, Decoder, Needs, Table, Values
 from offbeat.daemon.read.formats.traces import OPENERS, Tracer, awaits_next
 from offbeat.online.jit import Array
-from offbeat.online.spans import Spans, as_array
+from offbeat.online.spans import Spans, as_array, windows
 from offbeat.online.templates.mask import without_colours
 
 _BLANK = np.array([byte <= ord(" ") or byte == 0xC2 for byte in range(256)])
@@ -48,7 +48,7 @@ class Text(Decoder):
 
 def _doubtful(lines: Spans, *, edges: bool) -> Array:
     """The rows that may be blank or part of a trace, with enough of their neighbours to tell."""
-    starts: Array = np.ndarray(len(lines.data) + 1, "<u4", lines.data + bytes(4), strides=(1,))[lines.starts]
+    starts = windows(lines.data, int(lines.starts.max(initial=0)))[lines.starts] & 0xFFFFFFFF
     odd = np.zeros(len(lines) + 3, np.bool_)
     odd[1:-2] = _BLANK[starts & 0xFF] | (_OPENERS[:, None] == starts).any(axis=0)
     odd[0] = odd[-2] = edges

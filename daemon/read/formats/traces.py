@@ -20,7 +20,10 @@ _is_opener = re.compile(
     r"Traceback \(most recent call last\):|goroutine \d+ \[|During handling of the above|The above exception was"
 ).match
 _is_thrown = re.compile(r"(?:[\w$]+\.)*[\w$]*(?:Error|Exception|Throwable)\b(?::|\s*$)").match
-_is_trouble = re.compile(r"(?i)err|exception|fail|fatal|warn|crit|severe|panic|crash|unable|cannot|could not").search
+_is_trouble = re.compile(
+    r"(?i)err|exception|fail|fatal|warn|crit|severe|panic|crash|abort|died|problem|caught|unhandled|unexpected|invalid"
+    r"|refused|denied|time(?:d )?out|unable|cannot|can't|could ?n[o']t"
+).search
 _is_call = re.compile(r"[\w./*()\[\]-]+\(.*\)\s*$|created by ").match
 _is_dated = re.compile(r"\s*\[?(?:\d{2,4}[-/:.]\d\d|[A-Z][a-z]{2} +\d\d? \d\d:)").match
 

@@ -5,10 +5,9 @@ import re
 import numpy as np
 
 from offbeat.daemon.read.advice import Warnings, fields_found
-from offbeat.daemon.read.block import Block, Needs, Table
+from offbeat.daemon.read.block import Block, Needs, Strings, Table
 from offbeat.daemon.read.columns import as_list, filled, joined
 from offbeat.daemon.read.formats.traces import FRAME_STARTS, is_frame
-from offbeat.daemon.read.limits import MAX_NAME
 from offbeat.daemon.read.options import InputOptions
 from offbeat.daemon.read.select.patterns import compiled
 from offbeat.daemon.read.select.selectors import Compound, Records, Selector
@@ -21,6 +20,7 @@ from offbeat.online.jit import Array
 from offbeat.online.spans import Spans
 from offbeat.online.templates.mask import MARK, Masker
 
+_LONGEST_RAW = 4096
 _has_digit = re.compile("[0-9]").search
 
 
@@ -60,31 +60,27 @@ class Events:
         flags = mapped(self._end.names(records), lambda word: LAST * (word.lower() in YES))
         strings = outputs = None
         if (bare := symbols.codes == NOTHING).any():
-            strings = None if self.templated else lists_at(table, "symbols", bare, sieve)
-            whole = np.zeros_like(bare) if strings is None else strings.lengths >= 0
-            option = "--text" if self.templated else "--symbol"
-            sieve.drop(bare & ~whole & (flags == 0), "symbol", f"no value at {self.source} (see {option})")
-            if strings is not None:
-                flags = np.where(
-                    whole, label_flags(self._named(self._label, records, sieve), whole, sieve) | LAST, flags
-                )
-                outputs = outputs_of(table, strings, sieve)
+            strings = self._strings(table, bare, flags, sieve)
+        if strings is not None:
+            whole = strings.lengths >= 0
+            flags = np.where(whole, label_flags(self._named(self._label, records, sieve), whole, sieve) | LAST, flags)
+            outputs = outputs_of(table, strings, sieve)
         keys = self._checked_keys(records, keys, sieve)
-        times = self._own_times(records, block.times[messages], sieve)
-        if block.file and not block.delayed.all():
-            times = np.where(np.isnan(times) & ~block.delayed[messages], block.times[messages], times)
-        elif not block.file and (untimed := np.isnan(times)).any():
-            times = np.where(untimed, block.times[messages], times)
-            flags = flags | np.where(untimed, ARRIVAL + DELAYED * block.delayed[messages], 0).astype(np.uint8)
+        times, flags = _with_arrivals(block, messages, self._own_times(records, block.times[messages], sieve), flags)
         sources = records.topics if block.file is None else Column.constant(block.file, len(records))
-        ids = None
-        if self._id:
-            ids = filled(self._named(self._id, records, sieve), Column.constant("", len(records)))
-        raw = Column.of(text.rstrip()[: 4 * MAX_NAME] for text in records.texts.texts()) if self._raw_text else None
+        ids = filled(self._named(self._id, records, sieve), Column.constant("", len(records))) if self._id else None
+        raw = Column.of(text.rstrip()[:_LONGEST_RAW] for text in records.texts.texts()) if self._raw_text else None
         batch = Batch(keys, symbols, times, flags, sources, block.lines_at(table.offsets), ids, raw)
         if strings is not None:
             return spread(batch, strings, outputs, sieve.good)
         return batch if sieve.good.all() else batch[sieve.good]
+
+    def _strings(self, table: Table, bare: Array, flags: Array, sieve: Sieve) -> Strings | None:
+        """A record that is `bare` of a symbol must hold a whole string, or end its session."""
+        strings = None if self.templated else lists_at(table, "symbols", bare, sieve)
+        empty = bare & (flags == 0) if strings is None else bare & (flags == 0) & (strings.lengths < 0)
+        sieve.drop(empty, "symbol", f"no value at {self.source} (see {'--text' if self.templated else '--symbol'})")
+        return strings
 
     def _symbols(self, records: Records, keys: Column, sieve: Sieve) -> Column:
         named = sieve.short(self._symbol.names(records), "the symbol") if self._symbol else None
@@ -150,6 +146,16 @@ class Events:
         elif np.isnan(times).all():
             self._absent(self._time, records, sieve)
         return times
+
+
+def _with_arrivals(block: Block, messages: Array, times: Array, flags: Array) -> tuple[Array, Array]:
+    """Events without a time get their message's. In a file, only a recording has such times."""
+    if (block.file and block.delayed.all()) or not (untimed := np.isnan(times)).any():
+        return times, flags
+    arrivals, delayed = block.times[messages], block.delayed[messages]
+    if block.file:
+        return np.where(untimed & ~delayed, arrivals, times), flags
+    return np.where(untimed, arrivals, times), flags | (untimed * (ARRIVAL + DELAYED * delayed)).astype(np.uint8)
 
 
 def _hidden(match: re.Match[str]) -> str:

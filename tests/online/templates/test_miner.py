@@ -60,6 +60,11 @@ def test_a_variable_swallows_no_outcome_and_no_pinned_word():
     assert learned(lines, pins=["kala"]) == {f"backup <*> {word}" for word in ("<*>", "failed", "aborted", "kala")}
 
 
+def test_a_name_at_the_end_of_a_line_swallows_no_outcome():
+    lines = [f"INFO server {word}" for word in [*NAMES[:3], "crashed", "stops"]]
+    assert learned(lines) == {"INFO server <*>", *lines[3:]}
+
+
 def test_a_number_without_a_digit_joins_the_numbers():
     assert learned(["flags=<*> set", "flags=ff set", "flags=bad set"]) == {"flags=<*> set", "flags=bad set"}
 
