@@ -48,6 +48,8 @@ PROTOTYPE = np.dtype(
 PROTOTYPES = 512
 _WAYS = 8
 _SLACK = 0.5
+_COMMON, _OPTIONAL = 3, 2.0
+"""A symbol that is in fewer than one session in three is optional, and weighs little however rigid its count."""
 
 
 @hot
@@ -143,14 +145,15 @@ def learn_usage(usage: Array, tally: Record, number: int) -> None:
         off = tally.counts[place] - use.mean
         use.mean += off / use.sessions
         use.variance += (off * (tally.counts[place] - use.mean) - use.variance) / use.sessions
-        use.weight = 2 * math.log2(1 + 1 / (use.variance + 1 / use.sessions))
         use.every += (number - use.last - use.every) / use.sessions
-        use.last = number
+        use.last, use.weight = number, 2 * math.log2(1 + 1 / (use.variance + 1 / use.sessions))
+        if use.every > _COMMON:
+            use.weight = min(use.weight, _OPTIONAL)
 
 
 def is_backbone(use: Record) -> bool:
     """Whether a symbol is in many sessions, and always as often."""
-    return bool(use["sessions"] >= 10 and use["variance"] < 0.05 and use["every"] <= 3)
+    return bool(use["sessions"] >= 10 and use["variance"] < 0.05 and use["every"] <= _COMMON)
 
 
 @step

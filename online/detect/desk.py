@@ -66,7 +66,7 @@ class Desk:
 
     def _tell(self, finding: Finding, where: Callable[[], Where], moment: Moment, out: Output, *, alone: bool) -> None:
         ledger = self.ledger
-        group = SILENCE if finding.kind == "silence" else finding.cause
+        group = _group(finding.cause)
         surging = not alone or (ledger.policy.trail is not None and ledger.policy.trail.is_dense(moment, *_SURGING))
         case = ledger.incidents.joined(group, moment, surging=surging)
         if case is not None and not alone:
@@ -95,7 +95,8 @@ class Desk:
 
     def _adopt(self, summary: str, moment: Moment, out: Output) -> None:
         ledger = self.ledger
-        share, news = ledger.policy.adopt(moment)
+        surge, news = ledger.policy.adopt(moment)
+        share = surge.share(moment)
         if news:
             ledger.drifts += 1
             words = (
@@ -103,7 +104,8 @@ class Desk:
             )
             out.incidents.append(Drift(id=f"{ledger.drifts}-drift", summary=words, time=moment.time, share=share))
         self._detector.pardon()
-        self.resolve([SILENCE, *ledger.policy.causes], out)
+        adopted = [name for name, cause in ledger.policy.causes.items() if cause.excused_until > moment.begun]
+        self.resolve(list(map(_group, adopted)), out)
 
     def resolve(self, groups: list[str], out: Output) -> None:
         """Resolve the incidents that have any of these causes."""
@@ -168,6 +170,11 @@ class Desk:
 
     def restore(self, state: State) -> None:
         self.ledger = msgspec.convert(state, Ledger)
+
+
+def _group(cause: str) -> str:
+    """Keys that fall silent are one incident, wherever each of them stopped."""
+    return SILENCE if cause.startswith(SILENCE) else cause
 
 
 def _notice(case: Case, state: Literal["open", "update", "resolved"], moment: Moment) -> Incident:

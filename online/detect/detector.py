@@ -38,7 +38,8 @@ from offbeat.online.tree.window import relearn, release_all
 
 _MEMORY = 1 << 16
 """How many rare events stay counted after they leave the window."""
-_USUAL = ["length", "length_bits", "stretches", "longest", "oddity", "ended"]
+_MOST_STRAYS = 8
+_USUAL = ["length", "length_bits", "stretches", "longest", "oddity", "ended", "automaton_ends"]
 _PROGRESS = ["learning", "events", "bits", "begun", "judged", "open", "wake_events", "wake_now", "lull"]
 _LISTS = {"symbols": "kinds", "counts": "kinds", "recent": "events", "recent_bits": "events", "recent_gaps": "events"}
 """A session's lists, each with the field that says how much of it is in use."""
@@ -98,10 +99,13 @@ class Detector:
         return rows[np.argsort(self.watch.sessions["touched"][rows])]
 
     def consult(self, automaton: Pdfa | None) -> None:
-        """Take this automaton's likelihood as a signal from now on, in the open sessions too."""
+        """Take this automaton's likelihood as a signal, in the open sessions too, if it is a clean description."""
+        if automaton is not None and _stray_edges(automaton) > _MOST_STRAYS:
+            automaton = None
         self.automaton, rows = automaton, self.open_rows()
         self.watch.sessions["state"][rows] = NO_STATE
         if automaton is not None:
+            self.head["automaton_ends"] = self.head["ended"] / max(self.head["ended"] + self.head["open"], 1)
             rejoin_automaton(self.counts.tree, automaton.arrays, self.watch.sessions, rows, np.zeros(1000, np.int32))
 
     def pardon(self) -> None:
@@ -217,6 +221,13 @@ def _new_norms() -> Norms:
         np.zeros(MAX_SYMBOLS, WAIT),
         np.zeros(MAX_SYMBOLS, BURST),
     )
+
+
+def _stray_edges(automaton: Pdfa) -> int:
+    """Edges that a busy state has had only once or twice. Where there are many, there are more to come, and a step
+    without an edge is no news."""
+    weight, escape = automaton.weight, np.repeat(automaton.escape, np.diff(automaton.first))
+    return int(np.count_nonzero((weight > 0) & (weight < np.minimum(0.03, 4 * escape))))
 
 
 def _sparse(array: Array) -> State:

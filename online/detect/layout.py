@@ -106,6 +106,7 @@ HEAD = np.dtype(
         ("stretches", "f8"),  # in a session that ends
         ("longest", "f8"),  # events in a session that ends
         ("oddity", "f8"),
+        ("automaton_ends", "f8"),  # the share of the sessions that had ended when the automaton came
         # When to return to the engine.
         ("wake_events", "i8"),
         ("wake_now", "f8"),

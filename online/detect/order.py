@@ -13,8 +13,9 @@ from offbeat.online.symbols import END, START
 from offbeat.online.tree.trie import BEGINNING, NONE, ROOT, Tree, find
 
 KNOWN = 9.0
-PER_MISS = 2.5
-"""The most that an absence costs, in bits, for each time that the step should have come and did not."""
+_PER_MISS = 2.5
+"""The most that an absence costs, in bits, for each time that the step should have come and did not.
+A pair that has never been seen counts double."""
 
 
 @hot
@@ -28,13 +29,16 @@ def oddity(tree: Tree, leaf: int, chances: float) -> tuple[float, int]:
         known = tree.nodes[known].link
     rate = 1.0 if known == ROOT else tree.nodes[known].count / tree.nodes[tree.nodes[known].parent].total
     chance, missed = 1.0, 0.0
+    # A context that goes back to the session's start stands for all the longer ones too.
+    levels = 2 + tree.head[0].depth - tree.nodes[leaf].length
     while leaf != known:
         context = tree.nodes[tree.nodes[leaf].parent]
         missed = context.total * rate * chances
         if missed > 1:
-            chance *= context.distinct / (context.total + context.distinct)
-        leaf = tree.nodes[leaf].link
-    absence = min(-math.log2(chance), PER_MISS * missed) if chance < 1 else 0.0
+            chance *= (context.distinct / (context.total + context.distinct)) ** levels
+        leaf, levels = tree.nodes[leaf].link, 1
+    per_miss = 2 * _PER_MISS if tree.nodes[known].length == 1 else _PER_MISS
+    absence = min(-math.log2(chance), per_miss * missed) if chance < 1 else 0.0
     return absence - math.log2(max(rate, 2**-KNOWN)), tree.nodes[known].length
 
 

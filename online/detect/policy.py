@@ -21,7 +21,7 @@ _REMEMBERED = 64
 _SURGE_OF_ONE, _SURGE_OF_MANY = (16, 0.15), (24, 1 / 3)
 """So many alerts in a row, making up this share of the sessions, start a surge."""
 _SURGE_FADES = 0.8
-_COMMON = 0.02
+_COMMON = 0.015
 _GRACE = 100
 """After drift, everything is learned for this many sessions."""
 
@@ -137,7 +137,8 @@ class Policy(Struct):
 
     def rule(self, suspect: Suspect, moment: Moment, *, budget: float, learning: bool) -> Ruling:
         name, key, born = suspect.cause, suspect.key, suspect.born
-        if name in self.accepted or (learning and moment.position < self.grace):
+        # A fault from before the drift gets no grace.
+        if name in self.accepted or (learning and moment.position < self.grace and name not in self.causes):
             return Ruling.EXCUSE
         if any(fnmatchcase(key, pattern) for pattern in self.mutes):
             return Ruling.MUTE
@@ -165,18 +166,19 @@ class Policy(Struct):
         cause.calibrates_from = moment.begun + round(32 / budget)
         return True
 
-    def adopt(self, moment: Moment) -> tuple[float, bool]:
-        """End the surge. Returns the share of the sessions that it had, and whether it is news."""
+    def adopt(self, moment: Moment) -> tuple[Surge, bool]:
+        """End the surge. Returns it, and whether it is news."""
         assert self.surge is not None
         surge, news = self.surge, not self.epoch or self.surge.begun - self.epoch > 10 * _GRACE
-        self.causes = {
-            name: Cause(moment.begun, Trail(), excused_until=moment.begun + moment.open + 10 * _GRACE)
-            for name, count in surge.causes.items()
-            if count >= max(3, surge.count / 50)
-        }
+        for name, count in surge.causes.items():
+            cause = self.causes.get(name)
+            if count >= max(3, surge.count / 20):
+                self.causes[name] = Cause(moment.begun, Trail(), excused_until=moment.begun + moment.open + 10 * _GRACE)
+            elif cause is not None and cause.count == count:
+                del self.causes[name]
         self.surge, self.trail, self.epoch = None, None, moment.begun
         self.grace = moment.position + _GRACE
-        return surge.share(moment), news
+        return surge, news
 
     def start_afresh(self) -> None:
         """After a rollback, what was adopted is suspect again."""
@@ -221,13 +223,14 @@ class Policy(Struct):
         return sum(at >= self.trail.positions[-alerts] for at in own) >= alerts - 3
 
     def _was_there_all_along(self, suspect: Suspect, cause: Cause, moment: Moment, budget: float) -> bool:
-        without, within = max(cause.first - self.epoch, 0), max(moment.begun - max(cause.first, self.epoch), 1)
+        without = cause.first - (self.epoch if cause.first >= self.epoch else 0)
+        within = max(moment.begun - cause.first, 1)
         rate, gravity = (cause.count - 1) / within, suspect.gravity
         repeats = 6 if gravity == Gravity.ADDITION and rate > _COMMON else gravity.value
         # An old model has missed so little that this is needed only to get back within the budget.
         needed = without * budget < 3 or (gravity != Gravity.BREACH and self._is_mildly_over(moment, budget))
         # `without * rate` is how many the sessions before the first should have held.
-        return needed and cause.count >= repeats and without * rate < (3 if cause.count < 20 else 7)
+        return needed and cause.count >= repeats and without * rate < (5 if cause.count < 20 else 7)
 
     def _is_mildly_over(self, moment: Moment, budget: float) -> bool:
         """Alerts near the budget are likely false. Far above it, they are faults."""

@@ -29,7 +29,7 @@ from offbeat.online.detect.layout import (
     WARM_STRETCHES,
     Norms,
 )
-from offbeat.online.detect.order import PER_MISS, oddity
+from offbeat.online.detect.order import oddity
 from offbeat.online.detect.tails import evidence
 from offbeat.online.detect.timing import lateness, slowness
 from offbeat.online.jit import Array, Record, hot, step
@@ -90,10 +90,7 @@ def weigh_step(head: Record, session: Record, tree: Tree, norms: Norms, automato
     head.next_state = NO_STATE
     if session.state != NO_STATE:
         p, head.next_state = follow(automaton, session.state, symbol)
-        # It speaks only of steps that the tree finds common. It may lag the tree, or lack the tree's long memory.
-        escape, scores[AUTOMATON] = automaton[4][session.state], 0.0
-        if 0 < p <= escape and tree.nodes[leaf].count > 4 * RARE:
-            scores[AUTOMATON] = min(PER_MISS * 2**-head.surprise / escape, -4 * math.log2(p))
+        scores[AUTOMATON] = _misfit(head, p, automaton[4][session.state], tree.nodes[leaf].count)
 
     head.peak = 0.0
     for signal in range(SIGNALS):
@@ -105,6 +102,21 @@ def weigh_step(head: Record, session: Record, tree: Tree, norms: Norms, automato
                 head.peak, head.signal = weight, signal
         head.weights[signal] = weight
     head.evidence = _combined(head, session, norms.tails) if head.peak > session.peak else 0.0
+
+
+@hot
+def _misfit(head: Record, p: float, escape: float, count: int) -> float:
+    """The score for a step that the tree finds common, in a state of the automaton that has never had it.
+
+    That is how a dependency on something far back shows itself. The automaton may lag the tree and lacks its long
+    memory, so it is not asked about anything rare. The score is how often the step should have come, a state's escape
+    being about one over its count. It soon reaches a ceiling, so that all misfits are alike to the calibration, and
+    the signal speaks only where the automaton has been reliable.
+    """
+    if count <= 4 * RARE or not 0 < p <= escape:
+        return 0.0
+    chances = head.automaton_ends if head.symbol == END else 1.0
+    return float(min(chances * 2**-head.surprise / escape, head.alarm + 14))
 
 
 @step
@@ -120,7 +132,7 @@ def _combined(head: Record, session: Record, tails: Array) -> float:
     """The peak as evidence about a session. Where sessions run to several stretches, these share the budget."""
     bits = head.peak - _MANY_SIGNALS
     if tails[COMBINED].seen > WARM_STRETCHES:
-        bits = min(bits, evidence(tails[COMBINED], head.peak))
+        bits = min(bits, max(evidence(tails[COMBINED], head.peak), head.peak / 3))
     if head.stretches > 1 and not is_endless(head, session):
         bits -= math.log2(head.stretches)
     return max(float(bits), 0.0)

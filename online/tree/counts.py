@@ -5,7 +5,7 @@ import numpy as np
 from offbeat.online.jit import Array
 from offbeat.online.state import State
 from offbeat.online.symbols import END, UNSEEN
-from offbeat.online.tree.trie import HEAD, NONE, ROOT, Tree, chances, rehash, seedling
+from offbeat.online.tree.trie import HEAD, NODE, NONE, ROOT, Tree, chances, rehash, seedling
 from offbeat.online.tree.window import EVENT, fold_holders, fold_nodes, trim
 
 _FIRST_CAPACITY = 1024
@@ -86,19 +86,21 @@ class Counts:
             self.restore(self.state() | {"window": window})
 
     def state(self) -> State:
+        nodes = self.used().copy()
+        nodes["chain"][nodes["holders"] > 0] = NONE
         return {
             "head": self.tree.head.copy(),
-            "nodes": self.used().copy(),
+            "nodes": nodes,
             "events": self.events(len(self.tree.window)),
             "window": len(self.tree.window),
             "memory": self.tree.memory.copy(),
         }
 
     def restore(self, state: State) -> None:
-        head, window = state["head"].copy(), np.zeros(state["window"], EVENT)
+        head, window = state["head"].astype(HEAD), np.zeros(state["window"], EVENT)
         window.put(np.arange(head["oldest"][0], head["next"][0]), state["events"], mode="wrap")
         capacity = max(_FIRST_CAPACITY, 1 << len(state["nodes"]).bit_length())
-        self._plant(head, enlarged(state["nodes"], capacity), window, state["memory"].copy())
+        self._plant(head, enlarged(state["nodes"].astype(NODE), capacity), window, state["memory"].copy())
 
 
 def enlarged(array: Array, size: int) -> Array:

@@ -53,10 +53,10 @@ class SuffixTree:
 
     def update(self, symbol: str | None, key: str = "", time: float = 0.0) -> float:
         """Score one event of the session `key`, then learn it. None is the session's end."""
-        if (row := self._slots[key]) >= len(self._cursors):
-            row = self._rows(Column([key], np.zeros(1, np.int32)))[0]
         if (known := self._ids.get(symbol)) is None:  # type: ignore[arg-type]
             known = END if symbol is None else self._alphabet.add(_text(symbol))
+        if (row := self._slots.get(key)) is None:
+            row = self._new_row(key)
         while (bits := self._update(self._counts.tree, self._cursors, row, known, time, self._max_age)) == _NO_ROOM:
             self._counts.grow()
         return bits
@@ -146,18 +146,23 @@ class SuffixTree:
         table[-1] = END
         return table.take(numbers)
 
+    def _new_row(self, key: str) -> int:
+        self._reserve(1)
+        return self._slots[key]
+
     def _rows(self, keys: Column) -> Array:
-        """Each event's cursor. Keys that have ended and left the window make way before the array grows."""
-        slots = self._slots
-        rows = slots.rows(keys)
-        if len(slots.keys_by_row) > len(self._cursors):
-            cursors = self._cursors = enlarged(self._cursors, 2 * len(slots.keys_by_row))
-            gone = ~cursors["open"] & (cursors["last"] < self._counts.tree.head["oldest"][0])
-            gone[rows] = False
+        self._reserve(len(keys.values))
+        return self._slots.rows(keys).take(keys.codes)
+
+    def _reserve(self, keys: int) -> None:
+        """Make room for more keys. Those that have ended and left the window make way before the array grows."""
+        slots, cursors = self._slots, self._cursors
+        if len(slots) + keys >= len(cursors):
             used = np.fromiter(slots.values(), np.int64)
-            slots.free(used[gone[used]].tolist())
-            cursors["last"][gone] = -1
-        return rows.take(keys.codes)
+            gone = ~cursors["open"][used] & (cursors["last"][used] < self._counts.tree.head["oldest"][0])
+            slots.free(used[gone].tolist())
+            if (size := 2 * (len(slots) + keys)) > len(cursors):
+                self._cursors = enlarged(cursors, size)
 
     def _string(self, ids: Array, time: float, *, learn: bool) -> float:
         rows = np.full(len(ids), _STRING, np.int32)
