@@ -1,0 +1,1 @@
+"""Automata whose state cannot be told from the symbols so far."""

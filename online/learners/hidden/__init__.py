@@ -1,0 +1,1 @@
+"""Learners of automata with hidden state."""
