@@ -8,7 +8,7 @@ install: .venv/installed
 # The offbeat/ folder of links lets mypy and editors follow setuptools' package-dir mapping.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[demo,viz,test]"
+	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --editable ".[demo,viz,test]"
 	mkdir -p offbeat
 	for folder in online storage daemon; do ln -sfn ../$$folder offbeat/$$folder; done
 	touch $@
@@ -16,8 +16,10 @@ install: .venv/installed
 demo: install
 	$(BIN)/offbeat demo
 
+# Many tests spend their time waiting for a daemon or a broker, so three workers suit even two cores.
 test: install
-	$(BIN)/pytest -q
+	$(BIN)/offbeat compile
+	$(BIN)/pytest -q --numprocesses 3 --dist loadfile --durations 10
 
 lint: install
 	$(BIN)/ruff check .
