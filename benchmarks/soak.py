@@ -42,10 +42,10 @@ def disk_megabytes(folder):
 
 
 def torment(daemon, kills):
-    """For each kill: the seconds from the start to readiness, and the megabytes in memory and on disk before it."""
+    """For each kill: seconds to readiness, megabytes in memory and on disk before it, and CPU seconds to readiness."""
     rng, samples = random.Random(0), []
     for number in range(kills):
-        time.sleep(rng.uniform(0, 1.5))
+        time.sleep(rng.uniform(0, 1.2))
         sizes = daemon.megabytes(), disk_megabytes(daemon.state)
         daemon.kill()
         if number % 10 == 9:  # Some kills strike during start-up and recovery.
@@ -54,7 +54,7 @@ def torment(daemon, kills):
             daemon.kill()
         start = time.monotonic()
         daemon.start()
-        samples.append((time.monotonic() - start, *sizes))
+        samples.append((time.monotonic() - start, *sizes, daemon.cpu_seconds()))
     return np.array(samples)
 
 
@@ -84,7 +84,10 @@ def kills(arguments):
         scored[key] += events
     lost, doubled, sent = (Counter(ledger) - scored).total(), (scored - Counter(ledger)).total(), sum(ledger.values())
     print(f"{arguments.kills} kills: {sent:,} events sent, {applied:,} applied, {lost} lost, {doubled} doubled")
-    print(f"ready again in {np.median(samples[:, 0]):.1f} s, at worst {samples[:, 0].max():.1f} s")
+    for unit, column in (("seconds", 0), ("CPU seconds", 3)):
+        print(
+            f"{unit} until ready again: median {np.median(samples[:, column]):.1f}, most {samples[:, column].max():.1f}"
+        )
     for name, column in (("memory", 1), ("disk", 2)):
         peaks = " ".join(f"{fifth.max():.0f}" for fifth in np.array_split(samples[:, column], 5))
         print(f"peak {name} in each fifth of the run, MB: {peaks}")

@@ -21,6 +21,8 @@ from offbeat.storage.packing import pack
 REPLAY_SECONDS = 1.5
 REPLAY_BYTES = 128 << 20
 """A checkpoint is due when recovery would have this much to do again."""
+CHEAP_BYTES = 16 << 20
+"""It is also due at this much journal, as long as checkpoints take under a twentieth of the time."""
 VERSION_EVERY = 3600.0
 
 
@@ -94,12 +96,14 @@ class Chores:
         return True
 
     async def _checkpoint(self) -> bool:
-        durable = self._durable
-        is_old = time.monotonic() - self._checkpointed >= self._options.checkpoint_every
-        if not (is_old or durable.replay_seconds >= REPLAY_SECONDS or durable.replay_bytes >= REPLAY_BYTES):
+        durable, age = self._durable, time.monotonic() - self._checkpointed
+        most = CHEAP_BYTES if age >= 20 * self.seconds.get("checkpoint", 0) else REPLAY_BYTES
+        is_old = age >= self._options.checkpoint_every
+        if not (is_old or durable.replay_seconds >= REPLAY_SECONDS or durable.replay_bytes >= most):
             return False
         self._checkpointed = -self._options.checkpoint_every  # So that it stays due if it fails.
         await in_thread(await self._worker.call(durable.checkpoint))
+        await self._worker.call(durable.settle)
         await in_thread(give_back)
         self._checkpointed = time.monotonic()
         return True

@@ -38,6 +38,9 @@ def test_events_in_and_scores_alerts_and_models_out(broker, client, start_daemon
     assert last["version"] > first["version"]
     assert last["snapshots"]["suffix"]["change"]["states"]["after"] > 0
 
+    assert until(lambda: "automaton" in client.records("model")[-1]["snapshots"])
+    assert asyncio.run(fetch(broker.url, name="automaton")).states > 5
+
     assert daemon.stop() == 0
     assert until(lambda: client.records("status")[-1]["state"] == "offline")
     assert client.records("status")[-1]["warm_up"] == 1
