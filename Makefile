@@ -8,7 +8,7 @@ install: .venv/installed
 # The offbeat/ folder of links lets mypy and editors follow setuptools' package-dir mapping.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --disable-pip-version-check --editable ".[demo,viz,test]"
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[demo,viz,test]"
 	mkdir -p offbeat
 	for folder in online storage daemon; do ln -sfn ../$$folder offbeat/$$folder; done
 	touch $@
