@@ -17,6 +17,8 @@ from offbeat.online.learners.stochastic.recovery import with_recovery
 from offbeat.online.symbols import END
 
 _NEAR = 2
+_CONTENDER = 1.3
+"""Adding memory is the costly part, so it is tried only where the description is within this factor of the best."""
 _PIECE = 47
 """A prime, so that the pieces of a periodic string start at every phase."""
 
@@ -28,7 +30,13 @@ def pdfa(strings: Strings) -> Pdfa:
     """
     events = strings.with_ends()
     common = frequencies(events)
-    found = [_finish(merged, events, common) for merged in _merges(events, common)]
+    traced = [Counts.traced(merged.skeleton(events.alphabet, common), events) for merged in _merges(events, common)]
+    nats = [_description(counts, common) for counts in traced]
+    found = [
+        _with_memory(counts, cost, events, common)
+        for counts, cost in zip(traced, nats, strict=True)
+        if cost <= _CONTENDER * min(nats)
+    ]
     return with_recovery(min(found, key=lambda pair: pair[1])[0], events, common)
 
 
@@ -46,14 +54,13 @@ def _merges(events: Strings, common: Array) -> Iterator[Counts]:
             yield merge_by_evidence(nodes.copy(), common, depth=depth, strength=strength)
 
 
-def _finish(merged: Counts, events: Strings, common: Array) -> tuple[Counts, float]:
-    """The automaton as the whole strings use it, and the nats that it and they take to write down."""
-    counts = Counts.traced(merged.skeleton(events.alphabet, common), events)
-    if merged.states == 1:
+def _with_memory(counts: Counts, nats: float, events: Strings, common: Array) -> tuple[Counts, float]:
+    """The larger automaton, and the nats that it and the strings then take to write down."""
+    if counts.states == 1:
         # Memory would build a whole automaton from it, too cheaply, and one that is harder to read than a merged one.
-        return counts, _description(counts, common)
+        return counts, nats
     larger, saved = remember(counts, events, counts.skeleton(events.alphabet, common).trace(events)[1])
-    return larger, _description(counts, common) - saved
+    return larger, nats - saved
 
 
 def _description(counts: Counts, common: Array) -> float:
