@@ -1,7 +1,8 @@
 """Grow and shrink: the window's sessions, as a prefix tree, are merged into a small automaton.
 
 Each compaction starts again from the window. So it forgets with the window, leaves out what was withdrawn, and
-undoes any wrong merge of the one before. The job works on a copy, and its result is plain data.
+undoes any wrong merge of the one before. Only online EM also takes the last model. The job works on a copy, and its
+result is plain data.
 """
 
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from offbeat.online.automata.strings import Strings, offsets
 from offbeat.online.detect.detector import Detector
 from offbeat.online.detect.layout import NEVER, STRETCH
 from offbeat.online.jit import Array, lean
-from offbeat.online.learners.live import compact
+from offbeat.online.learners.live import Refusals, attempt, compact
 from offbeat.online.state import State
 from offbeat.online.symbols import END
 from offbeat.online.tree.trie import BEGINNING
@@ -37,6 +38,7 @@ class Compactor:
         self._events = self._start = 0
         self._seconds = 0.0
         self._epoch = 0
+        self._refusals = Refusals()
 
     @property
     def due_at(self) -> int:
@@ -46,7 +48,9 @@ class Compactor:
         if self._seconds >= _PERIOD:
             return self._events + 1
         age = self._events - self._start
-        return self._events + min(max(age if age < _DOUBLING_UNTIL else 3 * age, _FIRST_EVENTS), _TURNOVER * self._budget)
+        return self._events + min(
+            max(age if age < _DOUBLING_UNTIL else 3 * age, _FIRST_EVENTS), _TURNOVER * self._budget
+        )
 
     def pass_time(self, seconds: float) -> None:
         self._seconds += seconds
@@ -72,8 +76,7 @@ class Compactor:
             counts.tree.nodes["symbol"][window["leaf"]],
             counts.tree.nodes["parent"][window["leaf"]] == BEGINNING,
             list(names),
-            self._algorithm,
-            self._budget,
+            partial(compact, algorithm=self._algorithm, budget=self._budget, previous=self.model),
             {"events": events, "epoch": self._epoch},
         )
 
@@ -82,6 +85,7 @@ class Compactor:
         if result["epoch"] != self._epoch:
             return False
         self._events, self._seconds = result["events"], 0.0
+        self._refusals.see(result)
         if result["model"] is None:
             return False
         self.model = from_state(result["model"])
@@ -106,10 +110,10 @@ class Compactor:
 
 
 def _compact(
-    window: Array, symbols: Array, starts: Array, names: list[str], algorithm: str, budget: int, stamp: State
+    window: Array, symbols: Array, starts: Array, names: list[str], learner: Callable[[Strings], Any], stamp: State
 ) -> State:
     strings = _strings(window, symbols, starts, names)
-    return stamp | {"model": to_state(compact(strings, algorithm, budget)) if len(strings) else None}
+    return stamp | (attempt(partial(learner, strings)) if len(strings) else {"model": None})
 
 
 def _strings(window: Array, symbols: Array, starts: Array, names: list[str]) -> Strings:

@@ -2,6 +2,8 @@
 
 import sys
 import time
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -13,6 +15,7 @@ from offbeat.daemon.cli.options import Complete, File, StreamName, command
 from offbeat.daemon.read.options import InputOptions
 from offbeat.online.errors import InputError, SettingError
 from offbeat.online.learners import LEARNERS, prepare
+from offbeat.online.learners.job import Job
 from offbeat.online.settings import SECONDS
 
 if TYPE_CHECKING:
@@ -52,6 +55,10 @@ def learn(
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="One of the algorithm's own options.")
     ] = None,
+    start: Annotated[
+        Path | None,
+        typer.Option(metavar="MODEL", help="A model for baum-welch to go on from, or a topology for model-surgery."),
+    ] = None,
     complete: Complete = False,
 ) -> None:
     """Learn an automaton from a file of strings or events."""
@@ -64,14 +71,15 @@ def learn(
         raise SettingError(f"--output must name a file in a folder that exists, not {to}")
     output.announce_compilation()
     options = {name: value for name, _, value in (setting.partition("=") for setting in settings or [])}
-    deadline = _Deadline(limit.time_limit)
-    learner = prepare(algorithm, options, deadline)
-    strings, templates = _read(file, inputs, sessions, complete, None)
+    job = Job(_deadline(limit.time_limit), output.warn)
+    first, templates = (None, None) if start is None else _open(start, None)
+    learner = prepare(algorithm, options, job, first)
+    strings, templates = _read(file, inputs, sessions, complete, templates)
     if len(strings) > 1 and not strings.ended.any():
         output.warn("no session in the file ends, so none will in the model: see --complete, --end and --idle")
     model = learner(strings)
     models.save(model, to, templates)
-    if deadline.passed:
+    if job.stopped:
         output.warn(f"{algorithm} reached the time limit of {limit.time_limit:g} s; this is its best model so far")
     output.warn(f"wrote {to}: {kind_of(model)} of {model.states:,} states, from {len(strings):,} strings")
 
@@ -161,16 +169,10 @@ _JSON_CONTROLS = {code: f"\\u{code:04x}" for code in range(0x7F, 0xA0)}
 """JSON leaves these as they are, but a terminal acts on them."""
 
 
-class _Deadline:
+def _deadline(seconds: float) -> Callable[[], bool]:
     """A `should_stop` whose time runs from the first time that it is asked."""
-
-    def __init__(self, seconds: float) -> None:
-        self.seconds, self.started, self.passed = seconds, 0.0, False
-
-    def __call__(self) -> bool:
-        self.started = self.started or time.monotonic()
-        self.passed = time.monotonic() - self.started > self.seconds
-        return self.passed
+    started = cache(time.monotonic)
+    return lambda: started() + seconds < time.monotonic()
 
 
 def _open(path: Path, name: str | None) -> tuple["Automaton", "State | None"]:

@@ -1,7 +1,7 @@
 """What every kind of automaton is built on: states, and edges that read symbols."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -11,7 +11,7 @@ import numpy as np
 from offbeat.online.automata.fields import NO_STATE, Ints, sources
 from offbeat.online.automata.strings import Strings, offsets
 from offbeat.online.jit import Array, hot, lean
-from offbeat.online.symbols import UNSEEN
+from offbeat.online.symbols import MARKS, UNSEEN
 
 Columns: TypeAlias = dict[str, list[Any]]
 """Named lists of plain values, all of one length."""
@@ -21,7 +21,7 @@ Columns: TypeAlias = dict[str, list[Any]]
 class Automaton(ABC):
     """State 0 is the start. State q owns the edges `first[q]:first[q + 1]`, sorted by symbol.
 
-    A new kind fills in the abstract methods and takes a line in `kinds.KINDS`. It can then be saved,
+    A new kind fills in the abstract methods and takes a line in KINDS, in kinds.py. It can then be saved,
     scored, sampled, shown and compared.
     """
 
@@ -71,6 +71,43 @@ class Automaton(ABC):
     def state_names(self) -> Sequence[Sequence[str]] | None:
         """What each state stands for, if that is the same in every model of this kind."""
         return None
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution(Automaton):
+    """An automaton that gives each string a probability."""
+
+    @abstractmethod
+    def chances(self, events: Strings) -> Array:
+        """Each event's probability, given those before it in its string."""
+
+    @abstractmethod
+    def predict(self, prefix: Iterable[object] = ()) -> dict[str, float]:
+        """The probability of each next symbol, with `<end>` and `<unseen>`."""
+
+    def bits(self, string: Iterable[object]) -> float:
+        """-log2 of the string's probability, its end included."""
+        return float(self.score(Strings.of([string]))["bits"][0])
+
+    def probability(self, string: Iterable[object]) -> float:
+        return float(2.0 ** -self.bits(string))
+
+    def score(self, strings: Strings) -> Columns:
+        events = strings.with_ends()
+        with np.errstate(divide="ignore"):
+            return {"bits": events.sums(-np.log2(self.chances(events))).tolist()}
+
+    def name(self, symbol: int) -> str:
+        return self.alphabet[symbol] if symbol >= 0 else MARKS[symbol]
+
+    def _drawn(self, draw: Callable[[Array, Array], None], count: int, limit: int) -> Strings:
+        """`draw(lengths, symbols)` runs twice alike, first only to measure. One of `limit` symbols is left open."""
+        lengths = np.empty(count, np.int64)
+        draw(lengths, np.empty(0, np.int32))
+        symbols = np.empty(lengths.sum(), np.int32)
+        draw(lengths, symbols)
+        symbols[symbols == UNSEEN] = len(self.alphabet)
+        return Strings([*self.alphabet, MARKS[UNSEEN]], symbols, offsets(lengths), lengths < limit)
 
 
 @hot

@@ -11,25 +11,62 @@ count as one "unseen" symbol and lead to that state. With no escape anywhere thi
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
 from offbeat.online.automata.fields import NO_STATE as NO_STATE
 from offbeat.online.automata.fields import Ints, Reals, require, require_range, require_rows
-from offbeat.online.automata.graph import Automaton, Columns, find_edge, rows, search
+from offbeat.online.automata.graph import Columns, Distribution, find_edge, rows, search
 from offbeat.online.automata.minimal import quotient, refine
-from offbeat.online.automata.strings import Strings, offsets
+from offbeat.online.automata.strings import Strings
 from offbeat.online.jit import Array, hot, lean
 from offbeat.online.symbols import END, MARKS, UNSEEN
 
 
 @dataclass(frozen=True, eq=False)
-class Pdfa(Automaton):
-    """END is an edge too. Where an edge's target is NO_STATE, the symbol moves as it would from the fallback."""
+class Pfa(Distribution):
+    """What deterministic and non-deterministic probabilistic automata share. END is an edge too."""
 
     weight: Reals
     escape: Reals
     fallback: Ints
+
+    deterministic: ClassVar[bool]
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        """The automaton as `follow` takes it."""
+        return self.first, self.symbol, self.target, self.weight, self.escape, self.fallback
+
+    def outcomes(self) -> Array:
+        """All that can come next: the symbols that have an edge somewhere, END and UNSEEN."""
+        return np.append(np.unique(self.symbol[self.symbol >= 0]), [END, UNSEEN]).astype(np.int32)
+
+    def sample(self, count: int, *, seed: int = 0, limit: int = 1000) -> Strings:
+        cumulative = np.append(0, np.cumsum(self.weight))
+        return self._drawn(partial(_draw, self.arrays, cumulative, self.deterministic, seed, limit), count, limit)
+
+    def check(self) -> None:
+        states = require_rows(self.first, self.symbol, END, len(self.alphabet) - 1, repeats=not self.deterministic)
+        require_range("target", self.target, len(self.symbol), NO_STATE, states - 1)
+        require_range("weight", self.weight, len(self.symbol), 0, 1 + 1e-6)
+        require_range("escape", self.escape, states, 0, 1 + 1e-6)
+        require_range("fallback", self.fallback, states, NO_STATE, states - 1)
+        total = self.escape + np.bincount(self.source, self.weight, states)
+        require(np.allclose(total, 1), "a state's probabilities do not add up to 1")
+        above = np.append(self.fallback, NO_STATE)
+        for _ in range(6):
+            above = above[above]
+        require((above == NO_STATE).all(), "its fallbacks form a cycle, or a chain of over 64 states")
+
+
+@dataclass(frozen=True, eq=False)
+class Pdfa(Pfa):
+    """Where an edge's target is NO_STATE, the symbol moves as it would from the fallback."""
+
+    deterministic = True
 
     @staticmethod
     def of(states: Sequence[Mapping[str, tuple[float, int]]]) -> "Pdfa":
@@ -50,22 +87,8 @@ class Pdfa(Automaton):
         model.check()
         return model
 
-    @property
-    def arrays(self) -> tuple[Array, ...]:
-        """The automaton as `follow` takes it."""
-        return self.first, self.symbol, self.target, self.weight, self.escape, self.fallback
-
-    def bits(self, string: Iterable[object]) -> float:
-        """-log2 of the string's probability, its end included."""
-        return float(self.score(Strings.of([string]))["bits"][0])
-
-    def probability(self, string: Iterable[object]) -> float:
-        return float(2.0 ** -self.bits(string))
-
-    def score(self, strings: Strings) -> Columns:
-        events = strings.with_ends()
-        with np.errstate(divide="ignore"):
-            return {"bits": events.sums(-np.log2(self.trace(events)[0])).tolist()}
+    def chances(self, events: Strings) -> Array:
+        return self.trace(events)[0]
 
     def trace(self, events: Strings) -> tuple[Array, Array, Array]:
         """Each symbol's probability, the state that read it, and the state that it led to."""
@@ -86,34 +109,16 @@ class Pdfa(Automaton):
         return edges
 
     def predict(self, prefix: Iterable[object] = ()) -> dict[str, float]:
-        """The probability of each next symbol, with `<end>` and `<unseen>`."""
         path = self.trace(Strings.of([prefix]))[2]
         symbols = self.outcomes()
         chances = self.moves(path[-1:] if len(path) else np.zeros(1, np.int32), symbols)[0][0]
         return dict(zip(map(self.name, symbols.tolist()), chances.tolist(), strict=True))
-
-    def outcomes(self) -> Array:
-        """All that can come next: the symbols that have an edge somewhere, END and UNSEEN."""
-        return np.append(np.unique(self.symbol[self.symbol >= 0]), [END, UNSEEN]).astype(np.int32)
 
     def moves(self, states: Array, symbols: Array) -> tuple[Array, Array]:
         """Tables of the probability and the target, with a row for each state and a column for each symbol."""
         starts = np.repeat(states, len(symbols)).astype(np.int32)
         chances, _, after = self._trace(np.tile(symbols, len(states)), np.arange(len(starts) + 1), starts)
         return chances.reshape(len(states), -1), after.reshape(len(states), -1)
-
-    def name(self, symbol: int) -> str:
-        return self.alphabet[symbol] if symbol >= 0 else MARKS[symbol]
-
-    def sample(self, count: int, *, seed: int = 0, limit: int = 1000) -> Strings:
-        """A string that reaches `limit` symbols is left open."""
-        lengths, cumulative = np.empty(count, np.int64), np.append(0, np.cumsum(self.weight))
-        # The first run only measures, and the second draws the same strings again.
-        _draw(self.arrays, cumulative, seed, limit, lengths, np.empty(0, np.int32))
-        symbols = np.empty(lengths.sum(), np.int32)
-        _draw(self.arrays, cumulative, seed, limit, lengths, symbols)
-        symbols[symbols == UNSEEN] = len(self.alphabet)
-        return Strings([*self.alphabet, MARKS[UNSEEN]], symbols, offsets(lengths), lengths < limit)
 
     def minimise(self) -> "Pdfa":
         """The same probabilities, with equal states joined and unreachable ones dropped."""
@@ -135,19 +140,6 @@ class Pdfa(Automaton):
         fallback = [None if state == NO_STATE else state for state in self.fallback.tolist()]
         states = {"end": ends.tolist(), "escape": self.escape.tolist(), "fallback": fallback}
         return states, {"probability": chances.tolist()}
-
-    def check(self) -> None:
-        states = require_rows(self.first, self.symbol, END, len(self.alphabet) - 1)
-        require_range("target", self.target, len(self.symbol), NO_STATE, states - 1)
-        require_range("weight", self.weight, len(self.symbol), 0, 1 + 1e-6)
-        require_range("escape", self.escape, states, 0, 1 + 1e-6)
-        require_range("fallback", self.fallback, states, NO_STATE, states - 1)
-        total = self.escape + np.bincount(self.source, self.weight, states)
-        require(np.allclose(total, 1), "a state's probabilities do not add up to 1")
-        above = np.append(self.fallback, NO_STATE)
-        for _ in range(6):
-            above = above[above]
-        require((above == NO_STATE).all(), "its fallbacks form a cycle, or a chain of over 64 states")
 
     def _trace(self, symbols: Array, first: Array, starts: Array) -> tuple[Array, Array, Array]:
         traced = np.empty(len(symbols)), np.empty(len(symbols), np.int32), np.empty(len(symbols), np.int32)
@@ -210,31 +202,41 @@ def _trace(
 
 
 @hot
-def _pick(automaton: tuple[Array, ...], cumulative: Array, state: int) -> int:
-    first, symbol, _, _, _, fallback = automaton
-    while state != NO_STATE:
+def _pick(automaton: tuple[Array, ...], cumulative: Array, state: int) -> tuple[int, int]:
+    """A random symbol, and where the edge that gave it leads."""
+    first, symbol, target, _, _, fallback = automaton
+    while True:
         low, high = first[state], first[state + 1]
         point = cumulative[low] + np.random.random()
         if point < cumulative[high]:
             while high - low > 1:
                 middle = (low + high) >> 1
                 low, high = (middle, high) if cumulative[middle] <= point else (low, middle)
-            return int(symbol[low])
+            return int(symbol[low]), int(target[low])
+        if fallback[state] == NO_STATE:
+            return END if np.random.random() < 0.5 else UNSEEN, state
         state = fallback[state]
-    return END if np.random.random() < 0.5 else UNSEEN
 
 
 @lean
-def _draw(automaton: tuple[Array, ...], cumulative: Array, seed: int, limit: int, lengths: Array, out: Array) -> None:
+def _draw(
+    automaton: tuple[Array, ...],
+    cumulative: Array,
+    deterministic: bool,
+    seed: int,
+    limit: int,
+    lengths: Array,
+    out: Array,
+) -> None:
     np.random.seed(seed)
     at = 0
     for string in range(len(lengths)):
         state, start = 0, at
         while at - start < limit:
-            symbol = _pick(automaton, cumulative, state)
+            symbol, after = _pick(automaton, cumulative, state)
             if symbol == END:
                 break
-            state = follow(automaton, state, symbol)[1]
+            state = follow(automaton, state, symbol)[1] if deterministic else after
             if len(out):
                 out[at] = symbol
             at += 1

@@ -1,10 +1,12 @@
 """Every learner, by name. Listing them loads neither NumPy nor Numba.
 
 A learner is a function from Strings to an automaton. Its keyword-only parameters are its options: their annotations
-give their ranges, and each has a default. One named `should_stop` is not an option but the time limit. A new learner
-takes a line in LEARNERS, which gives it to the library, the command line, streams and the contract tests.
+give their ranges, and each has a default. Two are not options: `job` is its time limit and its voice, and `start` is a
+model to go on from. A new learner takes a line in LEARNERS, which gives it to the library, the command line, streams
+and the contract tests.
 """
 
+import logging
 from collections.abc import Callable, Mapping
 from inspect import signature
 from pkgutil import resolve_name
@@ -13,6 +15,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import msgspec
 
 from offbeat.online.errors import InputError, SettingError
+from offbeat.online.learners.job import Job
 
 if TYPE_CHECKING:
     from offbeat.online.automata.strings import Strings
@@ -24,6 +27,8 @@ class Learner(NamedTuple):
     takes: Literal["strings", "timed strings", "labelled strings"]
     gives: Literal["bits", "accept"]
     """The field that its model scores a string with."""
+    resumes: bool = False
+    """Beside a stream, it goes on from its last model."""
 
 
 LEARNERS = {
@@ -43,25 +48,35 @@ LEARNERS = {
 
 
 def learn(
-    strings: "Strings | Any", algorithm: str = "pdfa", *, should_stop: Callable[[], bool] | None = None, **options: Any
+    strings: "Strings | Any",
+    algorithm: str = "pdfa",
+    *,
+    start: Any = None,
+    should_stop: Callable[[], bool] | None = None,
+    on_note: Callable[[str], None] | None = None,
+    **options: Any,
 ) -> Any:
-    """An automaton for `Strings`, or for anything that `Strings.of` takes.
+    """An automaton for `Strings`, or for anything that `Strings.of` takes. `Job` explains the two callbacks.
 
     >>> learn([["open", "read", "close"]] * 50).predict(["open"])["read"] > 0.99
     True
     """
-    return prepare(algorithm, options, should_stop)(strings)
+    job = Job(should_stop, on_note)
+    model = prepare(algorithm, options, job, start)(strings)
+    if job.stopped and should_stop is None:
+        logging.getLogger(__name__).warning("%s reached its limit of work; this is its best model so far", algorithm)
+    return model
 
 
-def prepare(
-    algorithm: str, options: Mapping[str, Any], should_stop: Callable[[], bool] | None = None
-) -> Callable[[Any], Any]:
+def prepare(algorithm: str, options: Mapping[str, Any], job: Job, start: Any = None) -> Callable[[Any], Any]:
     """Checks a learner's name and options before any data is read. Options may be given as text."""
     from offbeat.online.automata.strings import Strings
 
     function = resolve_name(f"{__name__}.{find(algorithm).home}")
     parameters = {name: p for name, p in signature(function).parameters.items() if p.kind is p.KEYWORD_ONLY}
-    settings = {"should_stop": should_stop} if parameters.pop("should_stop", None) and should_stop else {}
+    if start is not None and "start" not in parameters:
+        raise SettingError(f"{algorithm} cannot start from a model")
+    settings = {name: value for name, value in [("job", job), ("start", start)] if parameters.pop(name, None)}
     for name, value in options.items():
         if name not in parameters:
             raise SettingError(f"{algorithm} has no option {name!r}; it has {', '.join(parameters) or 'none'}")

@@ -1,5 +1,9 @@
-"""Learning beside a stream. Both jobs here work on copies, are deterministic, and let go of the GIL for long work."""
+"""Learning beside a stream. Both jobs here work on copies, are deterministic, and let go of the GIL for long work.
 
+A learner that searches gets a fixed amount of work, not of time. One that refuses the window costs only that job.
+"""
+
+import logging
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -7,29 +11,56 @@ from typing import Any
 
 import numpy as np
 
+from offbeat.online.automata.kinds import from_state, to_state
 from offbeat.online.automata.machines import Dfa
+from offbeat.online.automata.pdfa import Pfa
 from offbeat.online.automata.strings import Strings, offsets
 from offbeat.online.errors import InputError
-from offbeat.online.learners import learn
+from offbeat.online.learners import find, learn
 from offbeat.online.learners.core.tree import grow
+from offbeat.online.learners.job import after
 from offbeat.online.learners.labelled.porat_feldman import PoratFeldman
 from offbeat.online.state import State
 
 NODES = 200_000
 WINDOW = 20_000
+TICKS = 3000
+"""About three seconds."""
 
 
-def compact(strings: Strings, algorithm: str = "pdfa", budget: int = NODES) -> Any:
+def compact(strings: Strings, algorithm: str = "pdfa", budget: int = NODES, previous: Any = None) -> Any:
     """Learns from as many of the last strings as fit in a prefix tree of `budget` nodes.
 
-    Each compaction starts afresh from the strings, so later data undoes any wrong merge of an earlier one.
+    Online EM goes on from the `previous` model. Other learners start afresh, so later data undoes a wrong merge.
     """
     kept = grow(strings, budget).kept
     if not kept and len(strings):
         # The newest string alone is too long, so it loses its start.
         first = offsets(np.array([len(strings.symbols) - budget + 1, budget - 1]))
         strings, kept = replace(strings, first=first, ended=strings.ended[[-1, -1]], labels=None, keys=None), 1
-    return learn(strings.take(np.arange(len(strings) - kept, len(strings))), algorithm)
+    start = previous if find(algorithm).resumes and isinstance(previous, Pfa) else None
+    newest = strings.take(np.arange(len(strings) - kept, len(strings)))
+    return learn(newest, algorithm, start=start, should_stop=after(TICKS))
+
+
+def attempt(job: Callable[[], Any]) -> State:
+    """A job's `model` as plain data, or None and the `error` that its learner refused the strings with."""
+    try:
+        return {"model": to_state(job())}
+    except InputError as error:
+        return {"model": None, "error": str(error)}
+
+
+class Refusals:
+    """Logs why a job gave no model, once for each run of such jobs."""
+
+    def __init__(self) -> None:
+        self._failing = False
+
+    def see(self, result: State) -> None:
+        if "error" in result and not self._failing:
+            logging.getLogger(__name__).warning("the automaton stays as it is: %s", result["error"])
+        self._failing = "error" in result
 
 
 class LiveDfa:
@@ -46,6 +77,8 @@ class LiveDfa:
         self._symbols = 0
         self._stale = False
         self._added = 0
+        """How many strings no job has seen."""
+        self._refusals = Refusals()
         self.guess = Dfa.of([], [])
         self.generation = 0
         """Grows whenever the guess changes."""
@@ -77,15 +110,22 @@ class LiveDfa:
         if not self._stale or (not quiet and 10 * self._added < len(self._strings)):
             return None
         strings, labels, algorithm = list(self._strings), list(self._strings.values()), self._algorithm or "edsm"
-        return lambda: _dfa_state(learn(Strings.of(strings, labels=labels), algorithm))
+        stamp = {"added": self._added}
+        return lambda: (
+            stamp | attempt(lambda: learn(Strings.of(strings, labels=labels), algorithm, should_stop=after(TICKS)))
+        )
 
     def swap(self, result: State) -> None:
         """Takes a job's result as the guess."""
-        guess = Dfa(**result)
-        if any(not np.array_equal(value, getattr(self.guess, name)) for name, value in result.items()):
-            self._adopt(guess)
-        self._added = 0
-        self._stale = guess.score(Strings.of(self._strings))["accept"] != list(self._strings.values())
+        self._refusals.see(result)
+        old = to_state(self.guess)
+        if result["model"] and any(not np.array_equal(value, old[name]) for name, value in result["model"].items()):
+            self._adopt(from_state(result["model"]))
+        self._added = max(self._added - result["added"], 0)
+        # The same strings would only give the same guess again.
+        self._stale = self._added > 0 and (
+            self.guess.score(Strings.of(self._strings))["accept"] != list(self._strings.values())
+        )
 
     def state(self) -> State:
         return {

@@ -46,14 +46,14 @@ class Merging(NamedTuple):
     theirs: Array
     """Scratch space for a walk over pairs: nodes on the red side, and on the blue side."""
     log: Array
-    """Rows of (row, column, old value)."""
+    """Rows of (row, column, old value), from index 1. `log[0, 0]` is how many can still be undone."""
     sums: Array
     """A row of real numbers for each edge, which a fold adds up like COUNT. It may have no columns."""
 
     @classmethod
     def of(cls, nodes: Array, order: int, sums: Array | None = None) -> "Merging":
         blues, reds, ours, theirs = (np.zeros(len(nodes) + 2, np.int32) for _ in range(4))
-        log = np.empty((3 * len(nodes) + 1, 3), np.int32)
+        log = np.zeros((log_room(nodes), 3), np.int32)
         return cls(nodes, order, blues, reds, ours, theirs, log, np.zeros((len(nodes), 0)) if sums is None else sums)
 
     @property
@@ -66,6 +66,11 @@ class Merging(NamedTuple):
         _list_all(self.nodes, self.states, first, self.theirs)
         edges = self.theirs[: first[-1]].copy()
         return edges, sources(first), self.nodes[self.nodes[edges, TARGET], STATE] + NO_STATE
+
+
+def log_room(nodes: Array) -> int:
+    """How many rows of the log one fold may need."""
+    return 3 * len(nodes) + 2
 
 
 @hot
@@ -117,9 +122,10 @@ def _promote(work: Merging, node: int) -> None:
 
 @hot
 def _write(nodes: Array, log: Array, logged: int, row: int, column: int, value: int) -> int:
+    logged += 1
     log[logged, 0], log[logged, 1], log[logged, 2] = row, column, nodes[row, column]
     nodes[row, column] = value
-    return logged + 1
+    return logged
 
 
 @hot
@@ -135,10 +141,10 @@ def _add_counts(work: Merging, twin: int, edge: int) -> None:
 def _fold(work: Merging, red: int, blue: int, trial: bool) -> int:
     """Merges a blue node into a red one. Returns how many labels and outputs agreed, or CONFLICT.
 
-    A trial stops at a conflict and leaves everything as it was. Otherwise the red side's label stands.
+    A trial stops at a conflict, moves no counts, and can be undone. Otherwise the red side's label stands.
     """
     nodes, hosts, edges, log = work.nodes, work.ours, work.theirs, work.log
-    logged = _write(nodes, log, 0, blue, TARGET, red)
+    logged = _write(nodes, log, log[0, 0], blue, TARGET, red)
     agreed = waiting = 0
     host, edge, twin = red, blue, 0
     while True:
@@ -181,9 +187,8 @@ def _fold(work: Merging, red: int, blue: int, trial: bool) -> int:
         if not twin:
             break
         host = nodes[twin, TARGET]
-    while trial and logged:
-        logged -= 1
-        nodes[log[logged, 0], log[logged, 1]] = log[logged, 2]
+    if trial:
+        log[0, 0] = logged
     return agreed
 
 
@@ -194,15 +199,37 @@ def _merge(work: Merging, red: Any, blue: Any, trial: Any) -> int:
 
 
 @hot
+def merge_for_now(work: Merging, red: int, blue: int) -> int:
+    """A trial merge that stands, even half done at a CONFLICT, until `undo`."""
+    return _merge(work, red, blue, True)
+
+
+@hot
+def undo(work: Merging, mark: int) -> None:
+    """Goes back to when `log[0, 0]` was `mark`."""
+    log = work.log
+    for row in range(log[0, 0], mark, -1):
+        work.nodes[log[row, 0], log[row, 1]] = log[row, 2]
+    log[0, 0] = mark
+
+
+@hot
 def try_merge(work: Merging, red: int, blue: int) -> int:
     """How many labels and outputs would agree, or CONFLICT. Nothing changes."""
-    return _merge(work, red, blue, True)
+    mark = work.log[0, 0]
+    agreed = merge_for_now(work, red, blue)
+    undo(work, mark)
+    return agreed
 
 
 @template
 def merge_all(work: Merging, decide: Callable[[Merging, Any], tuple[int, int]], rule: Any) -> None:
-    """Runs until no blue node is left. `decide(work, rule)` names a blue node, and a red one, PROMOTE or STOP."""
-    _promote(work, work.reds[0])
+    """Runs until no blue node is left. `decide(work, rule)` names a blue node, and a red one, PROMOTE or STOP.
+
+    After a STOP, another call goes on.
+    """
+    if not work.reds[0]:
+        _promote(work, work.reds[0])
     while work.blues[0]:
         blue, red = decide(work, rule)
         if red == STOP:

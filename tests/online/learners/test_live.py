@@ -133,3 +133,13 @@ def test_a_restored_learner_goes_on_alike(algorithm):
     for live in (one, other):
         feed(live, words(6)[20:])
     assert pack(one.state()) == pack(other.state())
+
+
+def test_a_learner_that_refuses_the_window_costs_only_that_job(caplog):
+    live, strings = LiveDfa("trakhtenbrot-barzdin"), words(7)
+    random.Random(0).shuffle(strings)
+    feed(live, strings[:60])
+    assert "needs every string" in caplog.text
+    assert live.compaction(quiet=True) is None
+    feed(live, strings[60:])
+    assert equivalent(live.guess, FOUR_ONES)
