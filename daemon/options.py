@@ -23,10 +23,13 @@ class BrokerOptions(Struct, frozen=True, kw_only=True):
 
 class DaemonOptions(Struct, frozen=True, kw_only=True):
     state: Annotated[str | None, Meta(description="The folder where offbeat keeps what it learns. Required.")] = None
-    http: Annotated[str, Meta(description="HOST:PORT for metrics, health and control.")] = "127.0.0.1:9470"
+    http: Annotated[str, Meta(description="HOST:PORT for the page, metrics and control.")] = "127.0.0.1:9470"
     http_token_file: Annotated[
         str | None,
         Meta(description="A file that holds the token for HTTP. Default: the variable OFFBEAT_HTTP_TOKEN."),
+    ] = None
+    page_url: Annotated[
+        str | None, Meta(description="The page's address as people reach it, for links. Default: from --http.")
     ] = None
     out: Annotated[str, Meta(description="Each stream publishes under this topic and its name.")] = "offbeat/out"
 
@@ -47,3 +50,16 @@ class StreamOptions(Struct, frozen=True, kw_only=True):
     checkpoint_every: Annotated[
         float, Meta(ge=1, extra=SECONDS, description="The longest time between checkpoints. Load brings them sooner.")
     ] = 600
+    alertmanager: Annotated[
+        tuple[str, ...], Meta(description="The URL of an Alertmanager to tell of incidents. May be repeated.")
+    ] = ()
+    alertmanager_token_file: Annotated[
+        str | None, Meta(description="A file that holds its token. Default: the variable OFFBEAT_ALERTMANAGER_TOKEN.")
+    ] = None
+    webhook: Annotated[str | None, Meta(description="A URL to post incidents to, as JSON.")] = None
+    webhook_file: Annotated[
+        str | None, Meta(description="A file that holds that URL, if secret. Default: the variable OFFBEAT_WEBHOOK.")
+    ] = None
+    webhook_token_file: Annotated[
+        str | None, Meta(description="A file that holds its token. Default: the variable OFFBEAT_WEBHOOK_TOKEN.")
+    ] = None

@@ -14,6 +14,8 @@ from offbeat.daemon.bus.mqtt import Mqtt
 from offbeat.daemon.config import Config, StreamConfig
 from offbeat.daemon.memory import give_back
 from offbeat.daemon.pipeline import Recipe
+from offbeat.daemon.receivers import receivers
+from offbeat.daemon.receivers.base import Origin
 from offbeat.daemon.stream.durable import Durable
 from offbeat.daemon.stream.rehearsal import rehearse
 from offbeat.daemon.stream.report import Troubles
@@ -47,7 +49,7 @@ async def opened(config: Config) -> AsyncIterator[Daemon]:
         url = await stack.enter_async_context(serving(config, folder, streams))
         if broker.scheme == "embedded":
             broker = stack.enter_context(embedded(broker))
-        streams.update({each.name: await _open(stack, config, each, folder, broker) for each in config.streams})
+        streams.update({each.name: await _open(stack, config, each, folder, broker, url) for each in config.streams})
         gc.collect()
         give_back()
         gc.freeze()  # Or every full collection would pause to walk through Numba's objects.
@@ -56,12 +58,14 @@ async def opened(config: Config) -> AsyncIterator[Daemon]:
 
 
 async def _open(
-    stack: AsyncExitStack, config: Config, stream: StreamConfig, folder: StateFolder, broker: Address
+    stack: AsyncExitStack, config: Config, stream: StreamConfig, folder: StateFolder, broker: Address, url: str
 ) -> Stream:
     path, troubles = folder.stream(stream.name), Troubles(stream.name)
     recipe = Recipe(stream.settings, stream.inputs, stream.options.scores)
+    told = receivers(stream.options, Origin(folder.identity(), stream.name, url))
+    names = [receiver.name for receiver in told]
     await in_thread(lambda: rehearse(recipe))
-    durable = stack.enter_context(await in_thread(lambda: Durable(path, recipe, troubles.reject)))
+    durable = stack.enter_context(await in_thread(lambda: Durable(path, recipe, troubles.reject, receivers=names)))
     bus = Mqtt(
         broker,
         client_id=f"offbeat-{folder.identity()}-{stream.name}",
@@ -72,7 +76,7 @@ async def _open(
         receipts=durable.journal.receipts(),
         memory=durable.journal.fact("bus", {}),
     )
-    return Stream(stream, path, durable, bus, troubles)
+    return Stream(stream, path, durable, bus, troubles, told)
 
 
 def stop_on_signals() -> asyncio.Event:

@@ -66,3 +66,8 @@ class Queue:
             fresh = list(takewhile(lambda item: item[0] > stored, reversed(self._items)))
         journal.db.execute("DELETE FROM outbox WHERE queue = ? AND number < ?", (self.name, first))
         journal.db.executemany("INSERT INTO outbox VALUES (?, ?, ?)", [(self.name, *item) for item in fresh])
+
+
+def discard(journal: Journal, name: str) -> None:
+    """Forget all that is stored of a queue, as part of the caller's transaction."""
+    journal.db.execute("DELETE FROM outbox WHERE queue = ?", (name,))

@@ -19,6 +19,7 @@ MODULES: list[str] = [
     "parse",
     "send",
     "models",
+    "watch",
     "control",
 ]
 

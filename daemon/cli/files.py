@@ -1,5 +1,6 @@
 """`train` and `replay`: the engine, driven from a file."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -65,6 +66,9 @@ def replay(
         Literal["alerts", "incidents", "sessions", "events"], typer.Option(help="The records to print.")
     ] = "alerts",
     complete: Complete = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write what was found as a web page, in one file.")
+    ] = None,
 ) -> None:
     """Find what is unlikely in a file."""
     from offbeat.daemon.pipeline import Pipeline, Recipe
@@ -73,8 +77,10 @@ def replay(
     chosen = configure(config, given, name).only_stream
     if frozen and state is None:
         raise SettingError("--frozen needs a model to judge by: give --state, with a folder that `offbeat train` made")
+    if report:
+        _check_report(report, file)
     output.announce_compilation()
-    with output.Rejections() as on_reject, output.progress(f"replaying {file.name}") as report:
+    with output.Rejections() as on_reject, output.progress(f"replaying {file.name}") as on_progress:
         scores = emit if emit in ("sessions", "events") else "none"
         pipeline = Pipeline(Recipe(chosen.settings, chosen.inputs, scores), on_reject, path=file)
         if state is not None:
@@ -82,11 +88,18 @@ def replay(
         if frozen:
             pipeline.engine.command(Freeze())
         before = pipeline.engine.status()
-        for result in pipeline.file(file, report, complete=complete):
+        recorder = None
+        if report:
+            from offbeat.daemon.page.report import Recorder
+
+            recorder = Recorder(pipeline, on_reject.counts)
+        for result in (recorder or pipeline).file(file, on_progress, complete=complete):
             records = getattr(result, emit, result.scores)
             if emit == "events":
                 records = [record for record in records if isinstance(record, EventScore)]
             output.emit(records, describe)
+    if report and recorder:
+        report.write_text(recorder.html(file, on_reject.last), "utf-8")
     after = pipeline.engine.status()
     if after.warm_up < 1:
         output.warn(f"warm-up is only {after.warm_up:.0%} done, so nothing could alert: `train` on more input first")
@@ -95,3 +108,11 @@ def replay(
             f"{after.events - before.events:,} events, {after.sessions - before.sessions:,} sessions, "
             f"{after.alerts - before.alerts:,} alerts"
         )
+
+
+def _check_report(report: Path, file: Path) -> None:
+    """Before the work, not after it. The ending keeps a slip of the hand from replacing a log."""
+    if report.suffix.lower() not in (".html", ".htm") or report.resolve() == file.resolve():
+        raise SettingError(f"--report takes the web page to write, such as report.html, not {report}")
+    if report.is_dir() or not os.access(report if report.exists() else report.parent, os.W_OK):
+        raise SettingError(f"--report: cannot write {report}")

@@ -76,11 +76,13 @@ class Rejections:
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
+        self.last: str | None = None
 
     def __call__(self, rejection: "Rejection") -> None:
         self.counts[rejection.cause] += 1
+        self.last = f"{rejection.where}: {rejection.detail}"
         if self.counts[rejection.cause] <= self.SHOWN:
-            warn(f"skipped {rejection.where}: {rejection.detail}")
+            warn(f"skipped {self.last}")
 
     def __enter__(self) -> Self:
         return self

@@ -15,7 +15,7 @@ Nothing here is safe to call from two threads at once, except the job that `chec
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -29,9 +29,10 @@ from offbeat.daemon.stream import entries
 from offbeat.daemon.stream.entries import Entry, Refused
 from offbeat.online.errors import StateError
 from offbeat.online.records import Status
+from offbeat.storage.archive import Archive
 from offbeat.storage.checkpoints import Checkpoint, Checkpoints
 from offbeat.storage.journal import Journal, Receipts
-from offbeat.storage.outbox import Queue
+from offbeat.storage.outbox import Queue, discard
 from offbeat.storage.suspect import WHOLE, Suspect
 from offbeat.storage.versions import Version, Versions
 
@@ -53,6 +54,7 @@ BUS_ROUTES = {
     "incidents": Route("incidents", 16 << 20),
     "scores": Route("scores", 64 << 20),
 }
+_RECEIVER_ROUTE = Route("incidents", 16 << 20)
 
 
 class _Poisoned(Exception):
@@ -71,12 +73,15 @@ class Durable(ExitStack):
         recipe: Recipe,
         on_reject: Callable[[Rejection], None],
         *,
-        routes: Mapping[str, Route] = BUS_ROUTES,
+        receivers: Sequence[str] | None = None,
         path: Path | None = None,
     ) -> None:
-        """Recovers the stream in `folder`, whose lock the caller holds, and goes on under `recipe`."""
+        """Recovers the stream in `folder`, whose lock the caller holds, and goes on under `recipe`.
+
+        Each of the `receivers` gets a queue of incidents in the outbox. None leaves them as they were.
+        """
         super().__init__()
-        self._recipe, self._on_reject, self._routes, self._path = recipe, on_reject, routes, path
+        self._recipe, self._on_reject, self._path = recipe, on_reject, path
         self._checkpoints, self.versions = Checkpoints(folder), Versions(folder)
         self._recovering, self._trim = False, 0
         self.quarantined = 0
@@ -89,7 +94,9 @@ class Durable(ExitStack):
             self.journal = opened.enter_context(closing(Journal(folder)))
             self._suspect = opened.enter_context(closing(Suspect(folder)))
             self._emitted: int = self.journal.fact("emitted", 0)
-            self.outbox = {name: Queue(self.journal, name, route.limit) for name, route in routes.items()}
+            self._routes = BUS_ROUTES | dict.fromkeys(self._enrol(receivers), _RECEIVER_ROUTE)
+            self.outbox = {name: Queue(self.journal, name, route.limit) for name, route in self._routes.items()}
+            self.archive = Archive(self.journal)
             if self._recover() != recipe and path is None:
                 self.rebase()
             self.push(opened.pop_all())
@@ -148,7 +155,19 @@ class Durable(ExitStack):
         learned, events = engine.learned(), engine.status().events
         return lambda: self.versions.save(learned, events=events, reason=reason)
 
+    def _enrol(self, receivers: Sequence[str] | None) -> Sequence[str]:
+        """What waited for a receiver that is no longer wanted would be stale if it ever came back."""
+        before: list[str] = self.journal.fact("receivers", [])
+        if receivers is None or list(receivers) == before:
+            return before
+        with self.journal.transaction():
+            self.journal.put_fact("receivers", receivers)
+            for name in set(before) - set(receivers):
+                discard(self.journal, name)
+        return receivers
+
     def _settle(self) -> None:
+        self.archive.store(self.journal)
         for queue in self.outbox.values():
             queue.store(self.journal)
         self.journal.put_fact("emitted", self._emitted)
@@ -168,6 +187,8 @@ class Durable(ExitStack):
         if items and self.position > self._emitted:
             for name, records in items:
                 self.outbox[name].put(records)
+                if name in ("alerts", "incidents"):
+                    self.archive.put(records)
             self._emitted = self.position
 
     def _reject(self, rejection: Rejection) -> None:

@@ -7,13 +7,24 @@ from collections import Counter
 from itertools import accumulate
 from typing import Literal, TypeAlias
 
+import msgspec
+
 from offbeat.daemon.logs import Throttle
 from offbeat.daemon.read.reader import Rejection
 from offbeat.online.records import Status
 
 log = logging.getLogger(__name__)
 
-Loss: TypeAlias = Literal["broker", "session", "outbox", "poison"]
+Loss: TypeAlias = Literal["broker", "session", "outbox", "poison", "receiver"]
+
+
+class Delivery(msgspec.Struct):
+    """How a receiver of incidents is faring."""
+
+    delivered: int = 0
+    failures: int = 0
+    problem: str | None = None
+    """Why the last attempt failed, if it did."""
 
 
 class Report(Status, tag="status", kw_only=True):
@@ -33,6 +44,10 @@ class Report(Status, tag="status", kw_only=True):
     inbox_bytes: int
     outbox_bytes: int
     connections: int
+    topics: tuple[str, ...]
+    model_version: int
+    """That of the manifest of snapshots."""
+    receivers: dict[str, Delivery]
 
 
 class Histogram:

@@ -4,6 +4,7 @@ import asyncio
 import copy
 import logging
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ import msgspec
 
 from offbeat.daemon.bus.base import Bus, Group, Undelivered
 from offbeat.daemon.config import StreamConfig
+from offbeat.daemon.receivers.base import Receiver
 from offbeat.daemon.stream.chores import Chores
 from offbeat.daemon.stream.durable import BUS_ROUTES, Durable
 from offbeat.daemon.stream.entries import Control, Messages, Tick
@@ -32,7 +34,16 @@ _FAREWELL = 3.0
 
 
 class Stream:
-    def __init__(self, config: StreamConfig, folder: Path, durable: Durable, bus: Bus, troubles: Troubles) -> None:
+    def __init__(
+        self,
+        config: StreamConfig,
+        folder: Path,
+        durable: Durable,
+        bus: Bus,
+        troubles: Troubles,
+        receivers: Sequence[Receiver] = (),
+    ) -> None:
+        self.receivers = receivers
         self.name, self.config, self.bus, self.troubles = config.name, config, bus, troubles
         self.worker, self._durable = Worker(durable), durable
         self.chores = Chores(self.worker, Published(folder, self.name), config.options, troubles)
@@ -76,6 +87,9 @@ class Stream:
             inbox_bytes=self.bus.inbox.size,
             outbox_bytes=sum(queue.size for queue in outbox),
             connections=self.bus.connections,
+            topics=self.config.options.topic,
+            model_version=self.chores.published.edition.manifest.version,
+            receivers={receiver.name: receiver.delivery for receiver in self.receivers},
         )
 
     async def _intake(self) -> None:
@@ -124,7 +138,8 @@ class Stream:
 
     async def _upkeep(self, stop: asyncio.Event) -> None:
         """Ends the stream if the connection has not, some time after `stop`."""
-        await first_of(self._clock(), self.chores.run(), stop.wait())
+        deliveries = (receiver.run(self.worker, self.troubles) for receiver in self.receivers)
+        await first_of(self._clock(), self.chores.run(), *deliveries, stop.wait())
         self.bus.stop_receiving()
         deadline = time.monotonic() + 3 * _FAREWELL
         while (self.bus.inbox or self._taking) and not self.stalled and time.monotonic() < deadline:

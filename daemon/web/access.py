@@ -5,10 +5,14 @@
   loopback host, so that a web page cannot read through a DNS name that it has pointed at 127.0.0.1.
 - Anything but GET and HEAD needs the control secret, which only the state folder's owner can read, as a bearer token.
   A browser never adds one by itself, so another site cannot borrow the operator's authority.
+- The page gets that secret for a ticket, which comes to it in a link that only the secret's holder can have made.
+  A link ends up in histories and chats, so its ticket works once, and not for long.
 """
 
 import base64
 import hmac
+import secrets
+import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -19,12 +23,21 @@ from aiohttp.typedefs import Handler, Middleware
 from offbeat.daemon.bus.address import is_loopback
 
 PROBES = ("/healthz", "/readyz")
+UNLOCK = "/api/unlock"
+TICKET_SECONDS = 600
 
 
 @dataclass(frozen=True)
 class Access:
     token: str | None = field(repr=False)
     control_secret: str = field(repr=False)
+    _tickets: dict[str, float] = field(default_factory=dict, repr=False)
+    """Each with the time at which it expires."""
+
+    def ticket(self) -> str:
+        ticket = secrets.token_urlsafe(16)
+        self._tickets[ticket] = time.time() + TICKET_SECONDS
+        return ticket
 
     def middleware(self) -> Middleware:
         @web.middleware
@@ -37,6 +50,8 @@ class Access:
     def _check(self, request: web.Request) -> None:
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() == "bearer" and _same(given, self.control_secret):
+            return
+        if request.path == UNLOCK and scheme.lower() == "bearer" and self._tickets.pop(given, 0) > time.time():
             return
         if request.method not in ("GET", "HEAD"):
             raise web.HTTPForbidden(text="this needs the control secret, which is in the state folder\n")

@@ -7,6 +7,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from offbeat.daemon.stream.runner import Stream
+from offbeat.daemon.web.access import UNLOCK, Access
 from offbeat.online.commands import Command
 from offbeat.online.errors import OffbeatError
 
@@ -14,6 +15,7 @@ log = logging.getLogger(__name__)
 
 STREAMS = web.AppKey("streams", dict[str, Stream])
 """Empty until every stream has been recovered."""
+ACCESS = web.AppKey("access", Access)
 
 routes = web.RouteTableDef()
 
@@ -55,6 +57,16 @@ async def _streams(request: web.Request) -> web.Response:
 @routes.get("/api/streams/{stream}/versions")
 async def _versions(request: web.Request) -> web.Response:
     return reply(stream_of(request).worker.durable.versions.all())
+
+
+@routes.post("/api/tickets")
+async def _ticket(request: web.Request) -> web.Response:
+    return reply({"ticket": request.app[ACCESS].ticket()})
+
+
+@routes.post(UNLOCK)
+async def _unlock(request: web.Request) -> web.Response:
+    return reply({"secret": request.app[ACCESS].control_secret})
 
 
 @routes.post("/api/streams/{stream}/commands")

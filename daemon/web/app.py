@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -13,10 +14,11 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 from offbeat.daemon.bus.address import is_loopback, join, secret
 from offbeat.daemon.config import Config
+from offbeat.daemon.page import routes as page
 from offbeat.daemon.stream.runner import Stream
 from offbeat.daemon.web import api, metrics
 from offbeat.daemon.web.access import Access
-from offbeat.daemon.web.api import STREAMS
+from offbeat.daemon.web.api import ACCESS, STREAMS
 from offbeat.daemon.web.contact import Contact, contact_path
 from offbeat.online.errors import SettingError
 from offbeat.storage.files import write_private
@@ -28,11 +30,6 @@ _REGISTRY = web.AppKey("registry", CollectorRegistry)
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 routes = web.RouteTableDef()
-
-
-@routes.get("/")
-async def _index(_request: web.Request) -> web.Response:
-    return web.Response(text="offbeat: /api/streams /metrics /healthz /readyz\n")
 
 
 @routes.get("/healthz")
@@ -59,16 +56,18 @@ async def _forbid_sniffing(_request: web.Request, response: web.StreamResponse) 
 
 def application(streams: dict[str, Stream], access: Access) -> web.Application:
     app = web.Application(middlewares=[access.middleware(), api.explain_errors], client_max_size=1 << 16)
-    app[STREAMS], app[_REGISTRY] = streams, metrics.registry(streams)
-    app.add_routes([*routes, *api.routes])
+    app[STREAMS], app[ACCESS], app[_REGISTRY] = streams, access, metrics.registry(streams)
+    app.add_routes([*routes, *api.routes, *page.routes])
+    app.cleanup_ctx.append(page.sampling)
     app.on_response_prepare.append(_forbid_sniffing)
     return app
 
 
 @asynccontextmanager
 async def serving(config: Config, folder: StateFolder, streams: dict[str, Stream]) -> AsyncIterator[str]:
-    """Gives the server's URL. The health probes answer from the start, before `streams` is filled."""
+    """Gives the page's URL. The health probes answer from the start, before `streams` is filled."""
     host, port = listen_address(config.daemon.http)
+    public = page_address(config.daemon.page_url)
     access = Access(choose_token(config, folder, host), secrets.token_urlsafe(32))
     quiet = logging.Logger("http", logging.CRITICAL)  # A malformed request would be logged with its secrets.
     runner = web.AppRunner(application(streams, access), access_log=None, logger=quiet, shutdown_timeout=1)
@@ -81,9 +80,9 @@ async def serving(config: Config, folder: StateFolder, streams: dict[str, Stream
             raise SettingError(f"cannot listen on {join(host, port)} ({reason}): choose another with --http") from error
         bound, port, *_ = runner.addresses[0]
         url = f"http://{join(_EVERYWHERE.get(bound, bound), port)}"
-        write_private(contact_path(folder), msgspec.json.encode(Contact(url, access.control_secret)))
+        write_private(contact_path(folder), msgspec.json.encode(Contact(url, access.control_secret, public or url)))
         log.info("HTTP on %s", url)
-        yield url
+        yield public or url
     finally:
         contact_path(folder).unlink(missing_ok=True)
         await runner.cleanup()
@@ -96,6 +95,12 @@ def listen_address(text: str) -> tuple[str, int]:
         if url.port is not None:
             return url.hostname or "127.0.0.1", url.port
     raise SettingError(f"--http must be HOST:PORT, not {text!r}")
+
+
+def page_address(text: str | None) -> str | None:
+    if text and not re.fullmatch(r"https?://[^\s/?#@]+(/[^\s?#]*)?", text):
+        raise SettingError("--page-url must be an address such as https://offbeat.example/, with no login or query")
+    return text and text.rstrip("/")
 
 
 def choose_token(config: Config, folder: StateFolder, host: str) -> str | None:

@@ -14,10 +14,22 @@ class Contact(msgspec.Struct):
 
     url: str
     secret: str
+    page: str
+    """The address that people use, which may be a proxy's."""
 
 
 def contact_path(folder: StateFolder) -> Path:
     return folder.path / "control.json"
+
+
+def unlocking_link(folder: StateFolder) -> str:
+    """Opens the page with its controls unlocked, once. A browser sends no server what follows the #."""
+    ticket = call(folder, "/api/tickets", {})["ticket"]
+    return f"{_contact(folder).page}/#unlock={ticket}"
+
+
+def _contact(folder: StateFolder) -> Contact:
+    return msgspec.json.decode(contact_path(folder).read_bytes(), type=Contact)
 
 
 def call(folder: StateFolder, path: str, body: object = None) -> Any:
@@ -25,7 +37,7 @@ def call(folder: StateFolder, path: str, body: object = None) -> Any:
     from http.client import HTTPConnection, HTTPException
 
     try:
-        contact = msgspec.json.decode(contact_path(folder).read_bytes(), type=Contact)
+        contact = _contact(folder)
         connection = HTTPConnection(contact.url.removeprefix("http://"), timeout=120)
         data = None if body is None else msgspec.json.encode(body)
         connection.request("POST" if data else "GET", path, data, {"Authorization": f"Bearer {contact.secret}"})

@@ -1,0 +1,58 @@
+"""A running stream's models, ready to draw. Each is worked out once, off the event loop, and only when asked for."""
+
+import asyncio
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TypeVar
+
+from offbeat.daemon.page.graphs import Traffic
+from offbeat.daemon.page.views import Comparison, Picture
+from offbeat.daemon.stream.published import Published
+from offbeat.daemon.stream.worker import Worker
+from offbeat.daemon.tasks import in_thread
+from offbeat.online.engine import Engine
+from offbeat.online.errors import InputError
+from offbeat.online.symbols import Alphabet
+from offbeat.storage.models import loads
+
+T = TypeVar("T")
+
+
+class Gallery:
+    """The present model is the one last published, so looking at it takes nothing from the engine."""
+
+    def __init__(self, worker: Worker, published: Published) -> None:
+        self._worker, self._published = worker, published
+        self._turn = asyncio.Lock()
+        self._traffic = lru_cache(2)(lambda packed: packed and Traffic(loads(packed)))
+        self._picture = lru_cache(1)(lambda *packed: Picture.of(*map(self._traffic, packed)))
+        self._version = lru_cache(4)(self._load)
+
+    async def picture(self) -> Picture | None:
+        packed = self._published.edition.packed
+        return await self._work(lambda: self._picture(packed.get("suffix"), packed.get("automaton")))
+
+    async def comparison(self, old: int, new: int | None) -> Comparison:
+        """With no `new`, up to the present model."""
+        present = self._published.edition.packed.get("suffix")
+        if new is None and present is None:
+            raise InputError("there is no model yet")
+        names = await self._worker.call(lambda: tuple(self._worker.engine.vocabulary.names))
+
+        def job() -> Comparison:
+            later = self._traffic(present) if new is None else self._version(new, names)
+            return Comparison.of(self._version(old, names), later)
+
+        return await self._work(job)
+
+    async def _work(self, job: Callable[[], T]) -> T:
+        async with self._turn:
+            return await in_thread(job)
+
+    def _load(self, version: int, names: tuple[str, ...]) -> Traffic:
+        """A version is an engine's inner state, so a spare engine reads it. Symbols keep their numbers for good."""
+        alphabet = Alphabet()
+        alphabet.names = list(names)
+        engine = Engine(self._worker.durable.pipeline.recipe.settings, alphabet)
+        engine.roll_back(self._worker.durable.versions.load(version))
+        return Traffic(engine.snapshot()())

@@ -1,0 +1,82 @@
+"""`replay --report`: the page, with all that it would ask a daemon built in."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from offbeat.daemon.page.document import document
+from offbeat.daemon.page.graphs import Traffic
+from offbeat.daemon.page.views import Comparison, History, Picture, Sample, listing
+from offbeat.daemon.pipeline import Pipeline
+from offbeat.daemon.read.files import Progress
+from offbeat.online.batch import Batch
+from offbeat.online.records import Output
+from offbeat.storage.archive import Archive
+from offbeat.storage.versions import Version
+
+_ALERTS = 5000
+_STREAM = "report"
+_TOTALS = ("events", "bits", "sessions", "alerts")
+
+_encode_lines = msgspec.json.Encoder().encode_lines
+
+
+class Recorder:
+    """Stands in for a pipeline that reads a file, and keeps what the page will show."""
+
+    def __init__(self, pipeline: Pipeline, rejected: Counter[str]) -> None:
+        self._pipeline, self._engine, self._rejected = pipeline, pipeline.engine, rejected
+        self._before = self._engine.status()
+        self._archive = Archive(alerts=_ALERTS)
+        self._samples: list[Sample] = []
+        self._first: tuple[Version, Traffic] | None = None
+        self._stride = 20
+        self._sample()
+
+    def file(self, path: Path, on_progress: Progress, *, complete: bool) -> Iterator[Output]:
+        self._engine.compacts_itself = True
+        batches = self._paced(self._pipeline.reader.file(path, on_progress))
+        for result in self._pipeline.batches(batches, complete=complete):
+            self._archive.put(_encode_lines([*result.incidents, *result.alerts]))
+            yield result
+
+    def _paced(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Cuts batches where a sample is due. Samples thin out as the input proves longer."""
+        left = self._stride
+        for batch in batches:
+            while len(batch) >= left:
+                yield batch[:left]
+                self._sample()
+                batch, left = batch[left:], self._stride
+            if len(batch):
+                yield batch
+                left -= len(batch)
+
+    def html(self, source: Path, last_rejection: str | None) -> str:
+        engine, status = self._engine, self._engine.status()
+        self._sample()
+        totals = {name: getattr(status, name) - getattr(self._before, name) for name in _TOTALS}
+        stream = msgspec.structs.asdict(status) | totals | {"stream": _STREAM, "state": "report", "time": time.time()}
+        stream |= {"source": source.name, "rejected": self._rejected, "last_rejection": last_rejection, "dropped": {}}
+        suffix = Traffic(engine.snapshot()()) if status.events else None
+        answers: dict[str, Any] = {
+            "records": listing(*self._archive.after(0)),
+            "history": self._samples,
+            "model": Picture.of(suffix, engine.automaton and Traffic(engine.automaton)),
+            "versions": [self._first[0]] if self._first else [],
+            "changes": self._first and suffix and Comparison.of(self._first[1], suffix),
+        }
+        return document({"streams": [stream]} | {f"streams/{_STREAM}/{path}": each for path, each in answers.items()})
+
+    def _sample(self) -> None:
+        status = self._engine.status()
+        if self._first is None and status.warm_up >= 1:
+            reason = "warm-up" if self._samples else "the state folder"
+            self._first = Version(1, time.time(), status.events, reason), Traffic(self._engine.snapshot()())
+        self._samples.append(Sample.of(status, status.clock, self._rejected.total()))
+        if len(self._samples) > History.SAMPLES:
+            self._samples, self._stride = self._samples[::2], 2 * self._stride

@@ -1,0 +1,70 @@
+"""What the page is given about models and about time. The live page and the report share it."""
+
+from collections import deque
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from offbeat.daemon.page.graphs import Graph, Shift, Traffic
+from offbeat.online.automata.compare import Change, compare
+from offbeat.online.records import Status
+
+
+class Sample(Struct, gc=False):
+    """Running totals at one moment, except `open_sessions`."""
+
+    time: float | None
+    events: int
+    bits: float
+    alerts: int
+    rejected: int
+    open_sessions: int
+
+    @classmethod
+    def of(cls, status: Status, time: float | None, rejected: int) -> "Sample":
+        return cls(time, status.events, round(status.bits, 1), status.alerts, rejected, status.open_sessions)
+
+
+class History:
+    """The same number of samples for each span, however long it is."""
+
+    SPANS = {"5m": 300, "1h": 3600, "24h": 86400}  # noqa: RUF012
+    SAMPLES = 150
+
+    def __init__(self) -> None:
+        self.spans = {name: deque[Sample](maxlen=self.SAMPLES + 1) for name in self.SPANS}
+        self._due = dict.fromkeys(self.SPANS, 0.0)
+
+    def add(self, sample: Sample, now: float) -> None:
+        for name, seconds in self.SPANS.items():
+            if now >= self._due[name]:
+                self.spans[name].append(sample)
+                self._due[name] = now + seconds / self.SAMPLES
+
+
+class Picture(Struct):
+    events: Graph
+    states: Graph
+
+    @classmethod
+    def of(cls, suffix: Traffic | None, automaton: Traffic | None) -> "Picture | None":
+        """The suffix automaton is the fresher of the two, and the compacted one the smaller."""
+        if suffix is None or automaton is None:
+            suffix = automaton = suffix or automaton
+        return cls(suffix.events(), automaton.states()) if suffix and automaton else None
+
+
+class Comparison(Struct):
+    change: Change
+    shifts: list[Shift]
+    events: Graph
+    """Of the newer model."""
+
+    @classmethod
+    def of(cls, old: Traffic, new: Traffic) -> "Comparison":
+        return cls(compare(old.model, new.model), new.shifts(old), new.events())
+
+
+def listing(last: int, records: list[bytes]) -> dict[str, Any]:
+    return {"last": last, "records": list(map(msgspec.Raw, records))}
