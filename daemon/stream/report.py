@@ -45,6 +45,7 @@ class Report(Status, tag="status", kw_only=True):
     outbox_bytes: int
     connections: int
     topics: tuple[str, ...]
+    false_alarms: float
     model_version: int
     """That of the manifest of snapshots."""
     receivers: dict[str, Delivery]

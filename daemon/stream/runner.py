@@ -88,6 +88,7 @@ class Stream:
             outbox_bytes=sum(queue.size for queue in outbox),
             connections=self.bus.connections,
             topics=self.config.options.topic,
+            false_alarms=self.config.settings.false_alarms,
             model_version=self.chores.published.edition.manifest.version,
             receivers={receiver.name: receiver.delivery for receiver in self.receivers},
         )

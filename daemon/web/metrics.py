@@ -16,9 +16,10 @@ _Read = Callable[[Report], Any]
 # A name that ends in _total is a counter, and any other a gauge.
 _PLAIN: dict[str, tuple[str, _Read]] = {
     "events_total": ("Events applied.", lambda report: report.events),
-    "surprise_bits_total": ("The surprise of all events.", lambda report: report.bits),
+    "surprise_total": ("The surprise of all events, in bits of information.", lambda report: report.bits),
     "sessions_total": ("Sessions and stretches judged.", lambda report: report.sessions),
     "alerts_total": ("Alerts raised.", lambda report: report.alerts),
+    "alert_budget_ratio": ("The share of normal sessions that may alert.", lambda report: report.false_alarms),
     "messages_total": ("Messages journalled.", lambda report: report.messages),
     "repeats_total": ("Redelivered messages and repeated ids.", lambda report: report.repeats),
     "evicted_sessions_total": ("Sessions closed to stay under the limit.", lambda report: report.evicted_sessions),
@@ -34,7 +35,6 @@ _PLAIN: dict[str, tuple[str, _Read]] = {
     "symbols": ("Kinds of event known.", lambda report: report.symbols),
     "model_nodes": ("Nodes in the suffix tree.", lambda report: report.nodes),
     "inbox_bytes": ("Input that is not yet journalled.", lambda report: report.inbox_bytes),
-    "outbox_bytes": ("Output that is not yet delivered.", lambda report: report.outbox_bytes),
 }
 
 _LABELLED: dict[str, tuple[str, str, Callable[[Stream], Mapping[Any, float]]]] = {
@@ -44,7 +44,7 @@ _LABELLED: dict[str, tuple[str, str, Callable[[Stream], Mapping[Any, float]]]] =
         lambda stream: dict.fromkeys(get_args(Cause), 0) | stream.troubles.rejected,
     ),
     "dropped_total": (
-        "Messages that the broker dropped, sessions that it lost, records pushed out of the outbox, poisonous inputs.",
+        "Losses: at the broker, of a session there, from the outbox, of poisonous input, and at a receiver.",
         "where",
         lambda stream: dict.fromkeys(get_args(Loss), 0) | stream.troubles.dropped,
     ),
@@ -52,6 +52,31 @@ _LABELLED: dict[str, tuple[str, str, Callable[[Stream], Mapping[Any, float]]]] =
         "How long the last checkpoint, compaction, snapshot or model version took.",
         "chore",
         lambda stream: stream.chores.seconds,
+    ),
+    "outbox_bytes": (
+        "Output that is not yet delivered.",
+        "queue",
+        lambda stream: {name: queue.size for name, queue in stream.worker.durable.outbox.items()},
+    ),
+    "model_bytes": (
+        "The size of each published model.",
+        "model",
+        lambda stream: {name: len(packed) for name, packed in stream.chores.published.edition.packed.items()},
+    ),
+    "receiver_deliveries_total": (
+        "Requests that a receiver of incidents took.",
+        "receiver",
+        lambda stream: {each.name: each.delivery.delivered for each in stream.receivers},
+    ),
+    "receiver_failures_total": (
+        "Requests to a receiver that failed.",
+        "receiver",
+        lambda stream: {each.name: each.delivery.failures for each in stream.receivers},
+    ),
+    "receiver_up": (
+        "0 while the last request to a receiver has failed.",
+        "receiver",
+        lambda stream: {each.name: each.delivery.problem is None for each in stream.receivers},
     ),
 }
 
