@@ -42,6 +42,8 @@ def _root(
 
 
 def main() -> None:
+    # Numba loads SciPy's linear algebra wherever that is installed. No kernel uses it, and it costs time and memory.
+    sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
     for module in MODULES:
         import_module(f"{__name__}.{module}")
     log_to_stderr()
