@@ -19,7 +19,7 @@ demo: install
 # Many tests spend their time waiting for a daemon or a broker, so three workers suit even two cores.
 test: install
 	$(BIN)/offbeat compile
-	$(BIN)/pytest -q --numprocesses 3 --dist loadfile --durations 10
+	$(BIN)/pytest -q --numprocesses 3 --dist loadfile --no-loadscope-reorder --durations 10
 
 lint: install
 	$(BIN)/ruff check .
