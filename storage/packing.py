@@ -1,6 +1,8 @@
 """msgpack for nested plain data that holds NumPy arrays. Unpacking runs no code: it is not pickle."""
 
 import io
+from collections.abc import Iterator
+from itertools import chain
 from tokenize import TokenError
 from typing import Any
 
@@ -12,11 +14,31 @@ from offbeat.online.state import State
 
 _ARRAY = 1
 """The msgpack extension type whose data is an array in NumPy's .npy format."""
+_MANY = 10_000
 
 
-def pack(state: State) -> bytes:
+def pack(state: State | list[Any]) -> bytes:
     packed: bytes = msgpack.packb(state, default=_pack_array)
     return packed
+
+
+def pieces(value: Any) -> Iterator[bytes | memoryview]:
+    """What `unpack` reads once it is joined. Large arrays are not copied, and the GIL is never held for long."""
+    if isinstance(value, dict):
+        yield msgpack.Packer().pack_map_header(len(value))
+        for part in chain.from_iterable(value.items()):
+            yield from pieces(part)
+    elif isinstance(value, list) and len(value) > _MANY:
+        yield msgpack.Packer().pack_array_header(len(value))
+        for at in range(0, len(value), _MANY):
+            some = value[at : at + _MANY]
+            yield pack(some)[len(msgpack.Packer().pack_array_header(len(some))) :]
+    elif isinstance(value, np.ndarray) and value.size > _MANY and value.flags.c_contiguous:
+        np.lib.format.write_array_header_1_0(file := io.BytesIO(), np.lib.format.header_data_from_array_1_0(value))
+        yield b"\xc9" + (file.tell() + value.nbytes).to_bytes(4) + bytes([_ARRAY]) + file.getvalue()
+        yield value.reshape(-1).view(np.uint8).data
+    else:
+        yield pack(value)
 
 
 def unpack(packed: bytes) -> State:

@@ -5,17 +5,14 @@ A file is one line of JSON that describes it, then the packed state, then the CR
 
 import json
 import zlib
-from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import msgpack
-
 from offbeat.online.errors import InputError
 from offbeat.online.state import State
 from offbeat.storage.files import replacing
-from offbeat.storage.packing import pack, unpack
+from offbeat.storage.packing import pieces, unpack
 
 
 class Shelf:
@@ -33,7 +30,7 @@ class Shelf:
         number = max(self.numbers(), default=0) + 1
         checksum = 0
         with replacing(self.path(number)) as file:
-            for piece in chain([json.dumps(about).encode() + b"\n"], _pieces(state)):
+            for piece in chain([json.dumps(about).encode() + b"\n"], pieces(state)):
                 file.write(piece)
                 checksum = zlib.crc32(piece, checksum)
             file.write(checksum.to_bytes(4))
@@ -58,13 +55,3 @@ class Shelf:
 
     def remove(self, number: int) -> None:
         self.path(number).unlink(missing_ok=True)
-
-
-def _pieces(value: Any) -> Iterator[bytes]:
-    """The same bytes as `pack(value)`, without holding them all in memory, or the GIL for that long."""
-    if isinstance(value, dict):
-        yield msgpack.Packer().pack_map_header(len(value))
-        for part in chain.from_iterable(value.items()):
-            yield from _pieces(part)
-    else:
-        yield pack(value)

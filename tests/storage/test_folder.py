@@ -99,3 +99,15 @@ def test_the_outbox_drops_its_oldest_and_stores_only_what_waits(tmp_path):
         queue.store(journal)
     assert set(Queue(journal, "alerts", 3500).peek(9999)[1]) == set(b"de\n")
     assert Queue(journal, "scores", 3500).size == 0
+
+
+def test_large_arrays_and_lists_come_back_from_the_shelf_as_they_were(tmp_path):
+    rows = np.zeros(30_001, np.dtype([("at", "f8"), ("seen", "?")], align=True))
+    rows["at"] = np.arange(len(rows))
+    square = np.arange(40_000, dtype=np.int16).reshape(200, 200)
+    state = {"rows": rows, "square": square, "turned": square.T, "keys": [str(n) for n in range(70_003)]}
+    shelf = Shelf(tmp_path)
+    loaded = shelf.load(shelf.add({}, {"inner": state}))[1]["inner"]
+    assert loaded.keys() == state.keys()
+    for name, value in state.items():
+        assert np.array_equal(loaded[name], value), name
