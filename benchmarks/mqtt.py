@@ -1,29 +1,32 @@
-"""The daemon on Mosquitto, with default settings and the journal on, beside plain aiomqtt consumers. Linux only.
+"""The daemon on Mosquitto, with default settings and the journal on, beside its peers. Linux only.
 
-    python -m benchmarks.mqtt [single lines columns latency idle] [--data DIR]
+    python -m benchmarks.mqtt [single lines columns latency compaction idle] [--quick] [--data DIR]
 
-With a folder that holds hdfs/{train,normal,abnormal}.txt.gz, that log is published too, one event a message.
+Each path takes a shop's orders at three sizes, and the other shapes of traffic.py at the middle one. --quick leaves out
+all but the orders at that size. With a folder that holds hdfs/{train,normal,abnormal}.txt.gz, the path `hdfs` publishes
+that log, one event a message.
 """
 
 import argparse
 import gzip
-import json
 import random
 import subprocess
 import sys
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
-import msgpack
 import numpy as np
 
-from benchmarks.timing import cpu_seconds
+from benchmarks import traffic
+from benchmarks.latency import delays
 from offbeat.online import Batch, Engine
+from offbeat.online.batch import ARRIVAL
 from tests import rig
 
-WARM_UP = rig.lines(rig.orders(2000, prefix="warm")[0])
+WARM_UP = [rig.lines(rig.orders(2000, prefix="warm")[0])]
 
 
 @contextmanager
@@ -35,9 +38,8 @@ def broker():
 @contextmanager
 def daemon(*options, warm_up=WARM_UP):
     with broker() as mosquitto, rig.Daemon(mosquitto.config.parent, mosquitto.url, *options) as running:
-        with rig.Firehose(mosquitto.port) as firehose:
-            firehose.send([warm_up])
-        running.reaches(1)
+        publish(mosquitto.port, warm_up)
+        rig.until(lambda: running.status()["messages"] == len(warm_up) and running.status()["model_version"])
         time.sleep(1)
         yield running, mosquitto.port
 
@@ -65,100 +67,123 @@ def publish(port, messages, rate=None):
             time.sleep(0.0005)
 
 
-def daemon_rate(messages, events, *options, rate=None, **how):
-    """Events for each CPU second, and for each second."""
-    with daemon(*options, **how) as (running, port):
-        before, cpu, start = running.status()["events"], running.cpu_seconds(), time.monotonic()
+def daemon_seconds(warm_up, messages, *options, rate=None):
+    """The CPU seconds and the seconds until all is scored and published."""
+    with daemon(*options, warm_up=warm_up) as (running, port):
+        cpu, start = running.cpu_seconds(), time.monotonic()
         publish(port, messages, rate)
-        while running.status()["events"] < before + events:
+        while (status := running.status())["messages"] < len(warm_up) + len(messages) or status["outbox_bytes"]:
             time.sleep(0.05)
-        return events / (running.cpu_seconds() - cpu), events / (time.monotonic() - start)
+        assert not status["rejected"], status
+        return running.cpu_seconds() - cpu, time.monotonic() - start
 
 
-def consumer_rate(work, messages, events, rate=None):
+def consumer_seconds(work, messages, rate=None):
     with consumer(work, len(messages)) as (process, port):
         publish(port, messages, rate)
-        return events / float(process.stdout.readline())
+        return float(process.stdout.readline())
 
 
-def compare(path, ours, peer, theirs):
-    print(f"{path:<44}{ours:>12,.0f} events a CPU second; {peer} {theirs:,.0f}: {ours / theirs:.2f}x", flush=True)
+def engine_seconds(tables):
+    """On batches that are made beforehand, with arrival times as on a bus."""
+    engine, seconds = Engine(), []
+    for number, table in enumerate(tables):
+        batch = Batch.of(table["key"], table["symbol"], times=[number / 100] * len(table["key"]), ends=table["end"])
+        batch.flags[:] |= ARRIVAL
+        start = time.process_time()
+        engine.feed(batch)
+        seconds.append(time.process_time() - start)
+    return sum(seconds[1:])
 
 
-def single():
-    messages = rig.payloads(rig.orders(25_000)[0], 1)
-    for label, some, rate in (("at once", messages, None), ("5,000 a second", messages[:30_000], 5000)):
-        ours, _ = daemon_rate(some, len(some), rate=rate)
-        compare(
-            f"one JSON event a message, {label}", ours, "idle consumer", consumer_rate("idle", some, len(some), rate)
-        )
+def encoded(shape, events, encode):
+    """The messages to warm up on, those to time, and how many events these hold."""
+    (warm_up, _), *rest = ((encode(table), len(table["key"])) for table in traffic.tables(shape, events))
+    return warm_up, [message for messages, _ in rest for message in messages], sum(count for _, count in rest)
 
 
-def lines():
-    events = rig.orders(200_000)[0]
-    for size in (100, 2000):
-        messages = rig.payloads(events, size)
-        ours, theirs = daemon_rate(messages, len(events))[0], consumer_rate("loads", messages, len(events))
-        compare(f"JSON Lines, {size:,} a message", ours, "json.loads", theirs)
+def cases(events, quick):
+    if quick:
+        return [("orders", events)]
+    others = [(shape, events) for shape in traffic.SHAPES if shape != "orders"]
+    return [("orders", events // 10), ("orders", events), ("orders", events * 10), *others]
 
 
-def columns():
-    def pack(events):
-        return {name: [event[name] for event in events] for name in ("key", "symbol", "end")}
-
-    def direct():
-        engine = Engine()
-        for batch in batches:
-            engine.feed(batch)
-
-    events = rig.orders(400_000)[0]
-    tables = [pack(events[at : at + 10_000]) for at in range(0, len(events), 10_000)]
-    batches = [Batch.of(table["key"], table["symbol"], ends=table["end"]) for table in tables]
-    warm_up = msgpack.packb(pack(rig.orders(2000, prefix="warm")[0]))
-    ours, _ = daemon_rate(list(map(msgpack.packb, tables)), len(events), "--format", "msgpack", warm_up=warm_up)
-    compare("msgpack columns, 10,000 a message", ours, "the engine alone", len(events) / cpu_seconds(direct, 2))
+def row(path, shape, events, ours, peer, theirs):
+    print(
+        f"{path:<31}{shape:<20}{events:>11,} events {events / ours:>10,.0f} a CPU second; "
+        f"{peer} {events / theirs:>10,.0f} {theirs / ours:>6.2f}x",
+        flush=True,
+    )
 
 
-def delays(port, background, rate, probes=300, seconds=6):
-    """Milliseconds from publishing each faulty session to the first record about it on `alerts`."""
-    sent, done = {}, 0
-    with rig.Client(port, f"{rig.OUT}/alerts") as client, rig.Firehose(port) as firehose:
-        start = time.monotonic()
-        while (elapsed := time.monotonic() - start) < seconds:
-            firehose.send(background[done : (done := int(elapsed * rate))])
-            if len(sent) < elapsed / seconds * probes:
-                steps = ["cart", "ship", "logout", "pay", "browse", "login"]
-                random.Random(len(sent)).shuffle(steps)  # The same fault again and again would become a drift.
-                sent[key := f"probe{len(sent)}"] = time.monotonic()
-                firehose.send([rig.lines(rig.session(key, steps))])
-            time.sleep(0.0005)
-        time.sleep(0.5)
-    heard = {
-        json.loads(line)["key"]: each.timestamp for each in client.heard[::-1] for line in each.payload.splitlines()
-    }
-    return np.array([(heard[key] - sent[key]) * 1000 for key in sent if key in heard])
+def single(quick=False):
+    for shape, size, rate in [*((*case, None) for case in cases(100_000, quick)), ("orders", 20_000, 5000)]:
+        warm_up, messages, events = encoded(shape, size, partial(traffic.as_json, size=1))
+        ours, theirs = daemon_seconds(warm_up, messages, rate=rate)[0], consumer_seconds("idle", messages, rate)
+        row(f"one JSON event, {f'{rate:,}/s' if rate else 'at once'}", shape, events, ours, "idle consumer", theirs)
 
 
-def latency():
-    messages = rig.payloads(rig.orders(80_000)[0], 1)
-    half = min(daemon_rate(messages[:150_000], 150_000)[1] / 2, len(messages) / 6)
+def lines(quick=False):
+    for shape, size, each in [*((*case, 1000) for case in cases(500_000, quick)), ("orders", 500_000, 50)]:
+        warm_up, messages, events = encoded(shape, size, partial(traffic.as_json, size=each))
+        ours, theirs = daemon_seconds(warm_up, messages)[0], consumer_seconds("loads", messages)
+        row(f"JSON Lines, {each:,} a message", shape, events, ours, "json.loads   ", theirs)
+
+
+def columns(quick=False):
+    for shape, size in cases(1_000_000, quick):
+        warm_up, messages, events = encoded(shape, size, traffic.as_columns)
+        ours = daemon_seconds(warm_up, messages, "--format", "msgpack")[0]
+        row("msgpack columns", shape, events, ours, "engine alone ", engine_seconds(traffic.tables(shape, size)))
+
+
+def spread(milliseconds):
+    median, high, most = np.percentile(milliseconds, [50, 99, 100])
+    return f"median {median:.1f} ms, 99th percentile {high:.1f} ms, most {most:.1f} ms of {len(milliseconds):,}"
+
+
+def latency(quick=False):
+    """Full load is the most messages a second that get through the broker and the daemon on this machine."""
+    seconds, encode = 5 if quick else 15, partial(traffic.as_json, size=1)
+    warm_up, messages, events = encoded("orders", 200_000, encode)
+    half = events / daemon_seconds(warm_up, messages)[1] / 2
     with consumer("echo", -1) as (_, port):
-        echo = delays(port, [], 0)
-    for rate in (1000, half):
-        with daemon() as (_, port):
-            ours = delays(port, messages, rate)
-        (median, worst), bare = np.percentile(ours, [50, 99]), np.percentile(echo, 99)
-        print(
-            f"event to alert at {rate:,.0f} messages a second: median {median:.1f} ms, 99th percentile {worst:.1f} ms "
-            f"of {len(ours)} alerts; a bare echo {bare:.1f} ms: {worst - bare:+.1f} ms"
-        )
+        echo = delays(port, "alerts", [], 0, seconds, 50 * seconds)
+    print(f"a bare echo, with no other load: {spread(echo)}")
+    for name, rate in (("a light load", 1000), ("half load", half)):
+        warm_up, messages, _ = encoded("orders", int(rate * seconds) + traffic.ROWS, encode)
+        with daemon(warm_up=warm_up) as (_, port):
+            ours = delays(port, "alerts", messages, rate, seconds, min(50, int(rate) // 100) * seconds)
+        more = np.percentile(ours, 99) - np.percentile(echo, 99)
+        print(f"event to alert at {name}, {rate:,.0f} messages a second: {spread(ours)}: {more:+.1f} ms", flush=True)
 
 
-def idle():
+def compaction(quick=False):
+    """A stream's first minutes, when it compacts most often, at 50,000 events a second."""
+    seconds = 6 if quick else 20
+    for shape in ["orders"] if quick else ["orders", "5,000 symbols", "one endless session"]:
+        warm_up, messages, _ = encoded(shape, 50_000 * seconds, partial(traffic.as_json, size=50))
+        highs = []
+        for algorithm in ("pdfa", "none"):
+            with daemon("--algorithm", algorithm, warm_up=warm_up) as (_, port):
+                ours = delays(port, "scores", messages, 1000, seconds, 50 * seconds)
+            highs.append(np.percentile(ours, 99))
+            print(f"event to score, {shape}, --algorithm {algorithm}: {spread(ours)}")
+        print(f"compaction adds {highs[0] - highs[1]:+.1f} ms to the 99th percentile", flush=True)
+
+
+def idle(quick=False):
     with daemon() as (running, _):
-        before = running.cpu_seconds()
-        time.sleep(20)
-        print(f"idle: {(running.cpu_seconds() - before) / 20:.2%} of a core, {running.megabytes():.0f} MB")
+        before, seconds = running.cpu_seconds(), 10 if quick else 30
+        time.sleep(seconds)
+        print(f"idle: {(running.cpu_seconds() - before) / seconds:.2%} of a core, {running.megabytes():.0f} MB")
+    times = []
+    for _ in range(5):
+        start = time.monotonic()
+        rig.offbeat("--help", check=True)
+        times.append(time.monotonic() - start)
+    print(f"offbeat --help: {min(times):.2f} s")
 
 
 def hdfs(data):
@@ -190,12 +215,13 @@ def hdfs(data):
         print(f"  alerts on {len(keys & alerted):,} of {len(keys):,} {name} sessions")
 
 
-PATHS = {path.__name__: path for path in (single, lines, columns, latency, idle)}
+PATHS = {path.__name__: path for path in (single, lines, columns, latency, compaction, idle)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("paths", nargs="*")
+    parser.add_argument("--quick", action="store_true")
     parser.add_argument("--data", type=Path)
     arguments = parser.parse_args()
     for name in arguments.paths or [*PATHS, *["hdfs"] * bool(arguments.data)]:
-        hdfs(arguments.data) if name == "hdfs" else PATHS[name]()
+        hdfs(arguments.data) if name == "hdfs" else PATHS[name](arguments.quick)

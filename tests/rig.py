@@ -88,8 +88,7 @@ class Process:
         return self.process.wait(60)
 
     def cpu_seconds(self):
-        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        return time.clock_gettime(~self.process.pid << 3 | 2)  # Linux's id for a process's CPU clock.
 
     def megabytes(self, field="VmRSS"):
         """Resident memory now or, with VmHWM, at its peak."""
