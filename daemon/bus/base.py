@@ -41,6 +41,8 @@ class Inbox:
         self._on_room = on_room
         self.filled = asyncio.Event()
         self.size = self.count = 0
+        self.gathering = False
+        """Nothing is taken before the next call of `on_room`, so an adapter can save itself many small reads."""
 
     def __bool__(self) -> bool:
         return bool(self._groups)
@@ -58,6 +60,14 @@ class Inbox:
         self.size += group.size
         self.count += len(group.messages)
         self.filled.set()
+
+    async def gather(self, seconds: float) -> None:
+        """Let more arrive."""
+        self.gathering = True
+        await asyncio.sleep(seconds)
+        self.gathering = False
+        if not self.full:
+            self._on_room()
 
     def take(self) -> Group:
         """The oldest groups, joined. There must be one."""
@@ -94,6 +104,10 @@ class Bus(Protocol):
     @property
     def behind(self) -> bool:
         """Whether what arrives now has waited in a backlog."""
+
+    @property
+    def backlog(self) -> float:
+        """About how many seconds it has waited."""
 
     @property
     def settled(self) -> int:

@@ -26,7 +26,11 @@ class Lag:
             self._heard, self._latest = True, time.monotonic() - oldest[1]
 
     @property
+    def seconds(self) -> float:
+        return max(self._latest, time.monotonic() - self._sent[0][1] if self._sent and self._heard else 0)
+
+    @property
     def behind(self) -> bool:
         if not self._heard:
             return self._resumed and time.monotonic() - self._connected < _PATIENCE
-        return self._latest > _BEHIND or (bool(self._sent) and time.monotonic() - self._sent[0][1] > _BEHIND)
+        return self.seconds > _BEHIND

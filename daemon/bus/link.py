@@ -25,6 +25,7 @@ from offbeat.daemon.read.limits import MAX_BYTES
 RECEIVE_MAXIMUM = 2000
 SESSION_EXPIRY = 7 * 86400
 
+_READ = 1 << 18
 _WRONG_VERSION = 132
 _QUIET = logging.Logger("aiomqtt", logging.CRITICAL + 1)
 
@@ -65,6 +66,7 @@ class Link(aiomqtt.Client):
         self._splitter = Splitter(has_properties=v5, max_payload=MAX_BYTES)
         self._confirmations: dict[int, asyncio.Future[ReasonCode]] = {}
         self._ended: Exception | None = None
+        self._paused, self._by_record = False, address.tls is not None
         paho: Any = self._client
         self._receive, self._let_paho_read = paho._sock_recv, paho.loop_read
         paho._sock_recv, paho.loop_read = self._leftovers, self._read
@@ -94,12 +96,17 @@ class Link(aiomqtt.Client):
         if self._disconnected.done() and not self._disconnected.cancelled():
             self._disconnected.exception()  # Or asyncio would log it as overlooked.
 
-    def set_reading(self, reading: bool) -> None:
+    def pause(self) -> None:
         if (connected := self._client.socket()) is not None:
-            if reading:
-                self._loop.add_reader(connected.fileno(), self._read)
-            else:
-                self._loop.remove_reader(connected.fileno())
+            self._paused = True
+            self._loop.remove_reader(connected.fileno())
+
+    def resume(self) -> None:
+        """What has come meanwhile is handed over before this returns."""
+        if self._paused and (connected := self._client.socket()) is not None:
+            self._paused = False
+            self._loop.add_reader(connected.fileno(), self._read)
+            self._read()
 
     def acknowledge(self, packets: bytes) -> None:
         if packets and self._client.socket() is not None:
@@ -151,8 +158,7 @@ class Link(aiomqtt.Client):
 
     def _pull(self) -> None:
         try:
-            data = self._receive(1 << 18)
-            if not data:
+            if not (data := self._available()):
                 raise ConnectionError("the broker closed the connection")
             publishes = self._splitter.feed(data)
         except BlockingIOError:
@@ -162,6 +168,13 @@ class Link(aiomqtt.Client):
         else:
             if publishes:
                 self._on_publishes(self, publishes)
+
+    def _available(self) -> bytes:
+        pieces = [self._receive(_READ)]
+        with suppress(BlockingIOError):  # TLS gives one record at a time, which is often one message.
+            while self._by_record and pieces[-1] and len(pieces) < _READ >> 12:
+                pieces.append(self._receive(_READ))
+        return b"".join(pieces)
 
     def _leftovers(self, size: int) -> bytes:
         data = bytes(self._splitter.others[:size])

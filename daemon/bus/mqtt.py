@@ -70,6 +70,10 @@ class Mqtt:
         return self._lag.behind or self.inbox.full or self.inbox.waited > 2
 
     @property
+    def backlog(self) -> float:
+        return max(self._lag.seconds, self.inbox.waited)
+
+    @property
     def settled(self) -> int:
         return self._redelivery.settled
 
@@ -171,7 +175,7 @@ class Mqtt:
 
     def _resume(self) -> None:
         if self._link is not None:
-            self._link.set_reading(True)
+            self._link.resume()
 
     def _take(self, link: Link, publishes: list[wire.Publish]) -> None:
         if not self._receiving:
@@ -197,8 +201,8 @@ class Mqtt:
         if messages or acknowledgements:
             kept = self._redelivery.add(receipts) if receipts else None
             self.inbox.put(Group(messages, size, kept, acknowledgements, link))
-        if self.inbox.full:
-            link.set_reading(False)
+        if self.inbox.full or self.inbox.gathering:
+            link.pause()
 
     def _take_aside(self, topic: str, payload: bytes | None) -> None:
         """Whatever is not an event. A retained message is the old news that a broker gives to each new subscription."""

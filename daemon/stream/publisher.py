@@ -17,6 +17,8 @@ from offbeat.daemon.tasks import first_of
 
 STATUS_EVERY = 5.0
 _BURST = 1 << 20
+_SCORES_PACE = 0.02
+"""Each message has a fixed cost, here and for every subscriber. Alerts and incidents never wait."""
 
 _decode_lines = msgspec.json.Decoder().decode_lines
 
@@ -54,6 +56,8 @@ class Publisher:
                     number, records = queue.peek(_BURST)
                     await self._insist(channel, partial(self._send, channel, records))
                     queue.delivered(number)
+                    if channel == "scores" and len(records) < self._bus.max_payload // 2:
+                        await asyncio.sleep(_SCORES_PACE)
                 else:
                     waiting.clear()
                     await waiting.wait()

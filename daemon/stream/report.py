@@ -35,6 +35,7 @@ class Report(Status, tag="status", kw_only=True):
     time: float
     connected: bool
     behind: bool
+    backlog_seconds: float
     messages: int
     repeats: int
     """Redelivered messages, and events whose --id had been seen."""

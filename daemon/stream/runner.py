@@ -27,8 +27,9 @@ from offbeat.online.commands import Command
 log = logging.getLogger(__name__)
 
 TICK = 1.0
-PACE = 0.004
-"""Commits are at least this far apart, unless the broker is waiting, so that each carries more under load."""
+PACE = 0.003
+WORTH_COMMITTING = 16 << 10
+"""A commit has a fixed cost. So the next waits for about this many bytes, but no longer than PACE after the last."""
 _FAREWELL = 3.0
 """How long a stream that is stopping waits for the broker to take its last output."""
 
@@ -79,6 +80,7 @@ class Stream:
             time=time.time(),
             connected=self.bus.subscribed,
             behind=self.bus.behind,
+            backlog_seconds=self.bus.backlog,
             messages=self._messages,
             repeats=self.bus.repeats + self.worker.repeats,
             rejected=dict(troubles.rejected),
@@ -94,15 +96,21 @@ class Stream:
         )
 
     async def _intake(self) -> None:
-        inbox, last = self.bus.inbox, 0.0
+        inbox, last, pace = self.bus.inbox, 0.0, 0.0
         while True:
             await inbox.filled.wait()
-            if (pause := last + PACE - time.monotonic()) > 0 and inbox.count < self.bus.window // 2:
-                await asyncio.sleep(pause)
+            # The loop's timers fire up to a millisecond late.
+            if (pause := last + pace - time.monotonic() - 0.0005) > 0 and self._worth(inbox.size, inbox.count) < 1:
+                await inbox.gather(pause)
             await self._let_output_catch_up(0.25)
-            last, self._taking = time.monotonic(), True
-            await self._take(inbox.take())
+            group, now, self._taking = inbox.take(), time.monotonic(), True
+            pace, last = min(PACE, (now - last) / self._worth(group.size, len(group.messages))), now
+            await self._take(group)
             self._taking = False
+
+    def _worth(self, size: int, count: int) -> float:
+        """From 1 on, it is no use waiting for more, or the broker will soon be waiting for acknowledgements."""
+        return max((size + 1) / WORTH_COMMITTING, 2 * count / self.bus.window)
 
     async def _take(self, group: Group) -> None:
         acknowledge = partial(self.bus.acknowledge, group)
