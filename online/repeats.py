@@ -31,6 +31,15 @@ class Repeats:
         self.dropped += repeats
         return batch[keep] if repeats else batch
 
+    def absorb(self, other: "Repeats") -> None:
+        """Take in another's ids as the older generation, the newest first, for as long as there is room."""
+        if other._count:
+            newer = (other._count - 1) // other._memory % 2
+            room = len(self._tables[0]) * 7 // 8 - np.count_nonzero(self._tables[0])
+            hashes = np.concatenate([table[table != 0] for table in other._tables[[newer, 1 - newer]]])
+            _fill(self._tables[0], hashes[:room])
+            self._count = self._memory
+
     def state(self) -> State:
         tables = [np.sort(table[table != 0]) for table in self._tables] if self._count else []
         return {"tables": tables, "count": self._count, "dropped": self.dropped}

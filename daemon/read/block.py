@@ -50,6 +50,8 @@ class Block:
     """In a file, the number of the first line."""
     final: bool = True
     """False if more of the file follows, so that the last record may be incomplete."""
+    numbered: bool = False
+    """Whether a record's line is the index of its message."""
 
     @classmethod
     def of(cls, messages: Sequence[Message], on_reject: Callable[[Rejection], None]) -> Self:
@@ -89,7 +91,7 @@ class Block:
 
     def lines_at(self, offsets: Array) -> Array:
         if self.file is None:
-            return np.zeros(len(offsets), np.int64)
+            return self.messages_at(offsets) if self.numbered else np.zeros(len(offsets), np.int64)
         return np.searchsorted(self.newlines, offsets) + self.line
 
     def wheres(self, offsets: Array) -> list[str]:

@@ -31,10 +31,16 @@ class Reader:
         self._vocabulary: Vocabulary | None = None
         _, self._events, self._decoder = self._parts(None)
 
-    def messages(self, messages: Sequence[Message]) -> Batch:
-        """How messages are grouped into calls changes nothing."""
+    @property
+    def remembers(self) -> bool:
+        """Whether what a message gives depends on those before it."""
+        return isinstance(self._decoder, Devices)
+
+    def messages(self, messages: Sequence[Message], *, numbered: bool = False) -> Batch:
+        """How messages are grouped into calls changes nothing. If `numbered`, `lines` says which each row is from."""
         self._check_alphabet(self._events)
         block = bus_block(messages, self._decoder, self._on_reject)
+        block.numbered = numbered
         return self._events.batch(block, self._decoder.decode(block))
 
     def file(self, path: str | Path, on_progress: Progress | None = None) -> Iterator[Batch]:

@@ -58,13 +58,17 @@ class Chores:
         self._snapshot_events, self._snapshot_due, self._generation = None, 0.0, None
         return saved
 
+    def touch(self) -> None:
+        """The model has changed, although no event has come."""
+        self._snapshot_events = None
+
     async def _repeat(self, name: str, chore: Callable[[], Awaitable[bool]], *, rest: int) -> None:
         """After each time it rests `rest` times as long as it worked, however much it is due."""
         while True:
-            worked = await self._try(name, chore)
+            worked = await self.attempt(name, chore)
             await asyncio.sleep(5 if worked is None else max(rest * worked, 0.5))
 
-    async def _try(self, name: str, chore: Callable[[], Awaitable[bool]]) -> float | None:
+    async def attempt(self, name: str, chore: Callable[[], Awaitable[bool]]) -> float | None:
         """Returns how long it worked, or None if it failed. Scoring goes on whatever happens to a chore."""
         started = time.monotonic()
         try:
@@ -82,7 +86,7 @@ class Chores:
     async def _compact_when_due(self) -> None:
         while True:
             await self._worker.compaction_due.wait()
-            if await self._try("compaction", self._compact) is None:
+            if await self.attempt("compaction", self._compact) is None:
                 await asyncio.sleep(5)
             self._worker.compaction = None
             self._worker.compaction_due.clear()

@@ -66,6 +66,7 @@ class Durable(ExitStack):
     position: int
     status: Status
     """The engine's, after the last entry. Any thread may read it."""
+    _decode = staticmethod(entries.decode)
 
     def __init__(
         self,
@@ -155,6 +156,13 @@ class Durable(ExitStack):
         learned, events = engine.learned(), engine.status().events
         return lambda: self.versions.save(learned, events=events, reason=reason)
 
+    def _new_pipeline(self, recipe: Recipe, path: Path | None) -> Pipeline:
+        """A worker on NATS has a pipeline and entries of its own, so it replaces this, `_decode` and `_without`."""
+        return Pipeline(recipe, self._reject, path=path)
+
+    def _without(self, entry: Entry, part: int) -> Entry:
+        return entries.without(entry, part)
+
     def _enrol(self, receivers: Sequence[str] | None) -> Sequence[str]:
         """What waited for a receiver that is no longer wanted would be stale if it ever came back."""
         before: list[str] = self.journal.fact("receivers", [])
@@ -212,7 +220,7 @@ class Durable(ExitStack):
         # Entries are replayed under the recipe that they were first applied under.
         behind = any(self.journal.after(self.position))
         recipe, path = (stored, None) if stored and behind else (self._recipe, self._path)
-        self.pipeline = Pipeline(recipe, self._reject, path=path)
+        self.pipeline = self._new_pipeline(recipe, path)
         if checkpoint:
             self.pipeline.restore(checkpoint.state)
         del checkpoint
@@ -222,11 +230,11 @@ class Durable(ExitStack):
             if position != self.position + 1:
                 log.warning("%s lacks entries, whose events are lost", self.journal.path)
             self.position = position
-            self._replay(entries.decode(data))
+            self._replay(self._decode(data))
             self.replay_bytes += len(data)
         self.replay_seconds = time.thread_time() - started
         if (recipe, path) != (self._recipe, self._path):
-            state, self.pipeline = self.pipeline.state(), Pipeline(self._recipe, self._reject, path=self._path)
+            state, self.pipeline = self.pipeline.state(), self._new_pipeline(self._recipe, self._path)
             self.pipeline.restore(state)
         self.status = self.pipeline.engine.status()
         return stored
@@ -247,7 +255,7 @@ class Durable(ExitStack):
     def _quarantine(self, entry: Entry, part: int) -> Entry:
         path = self._suspect.quarantine(self.position, part, entries.encode(entries.parts(entry)[part]))
         self._suspect.release()
-        rest = entries.without(entry, part)
+        rest = self._without(entry, part)
         with self.journal.transaction():
             self.journal.put(self.position, entries.encode(rest))
         self.quarantined += 1

@@ -50,3 +50,16 @@ def test_a_whole_string_is_kept_or_dropped_as_one():
 
 def test_similar_ids_do_not_collide():
     assert len(Repeats().filter(batch([(f"s{n // 500}", f"s{n // 500}.{n % 500}") for n in range(200_000)]))) == 200_000
+
+
+def test_absorbed_ids_are_repeats_for_a_whole_generation():
+    def batch(ids):
+        return replace(Batch.of(["k"] * len(ids), ["s"] * len(ids)), ids=Column.of(map(str, ids)))
+
+    one, other, heir = Repeats(100), Repeats(100), Repeats(100)
+    one.filter(batch(range(120)))
+    other.filter(batch(range(200, 280)))
+    heir.absorb(one)
+    heir.absorb(other)
+    assert len(heir.filter(batch(range(1000, 1100)))) == 100
+    assert len(heir.filter(batch([*range(120), *range(200, 280)]))) == 0
