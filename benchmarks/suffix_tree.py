@@ -46,7 +46,9 @@ def compare(name: str, strings: list[list[int]]) -> None:
     flat = np.array([symbol for string in strings for symbol in (*string, -1)])
     names = [None if symbol < 0 else str(symbol) for symbol in flat.tolist()]
     histories = [string[max(0, i - DEPTH) : i] for string in strings for i in range(len(string))]
-    peer = vlmc.VLMC(alphabet_size=int(flat.max()) + 1, max_depth=DEPTH)
+    # Its default prior rounds to 1 for a large alphabet, which it then refuses.
+    size = int(flat.max()) + 1
+    peer = vlmc.VLMC(alphabet_size=size, max_depth=DEPTH, beta=1 - 2.0 ** -min(size - 1, 40))
 
     def tree() -> SuffixTree:
         return SuffixTree(depth=DEPTH, window=len(flat) // 4)

@@ -8,6 +8,9 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -16,6 +19,7 @@ Array: TypeAlias = NDArray[Any]
 Record: TypeAlias = Any
 """One row of a structured array, as a kernel sees it: a view whose fields are attributes."""
 
+_CACHE_LINE = 64
 _stamps: dict[str, dict[str, object]] = {}
 
 
@@ -53,6 +57,22 @@ def bound(function: F, *example: object) -> F:
     It skips Numba's look at the types, which takes several times as long as one event.
     """
     return cast(F, cast(Any, function).compile(tuple(map(numba.typeof, example))))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_typing: Any, array: Any, _index: Any) -> Any:
+    """In a kernel, `prefetch(array, index)` starts to load a row into the cache. Any index is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # to read, into every level, as data
+        kind = ir.FunctionType(ir.VoidType(), [address.type, *(flag.type for flag in flags)])
+        call = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for offset in range(0, context.get_abi_sizeof(data.type.pointee), _CACHE_LINE):
+            builder.call(call, [builder.gep(address, [cgutils.intp_t(offset)]), *flags])
+
+    return numba.void(array, numba.int64), emit
 
 
 def _compile(function: F, **options: bool | str) -> F:

@@ -18,7 +18,7 @@ class Counts:
         self._plant(head, seedling(_FIRST_CAPACITY), np.zeros(window, EVENT), np.full(memory, NONE, np.int32))
 
     def _plant(self, head: Array, nodes: Array, window: Array, memory: Array) -> None:
-        self.tree = Tree(head, nodes, np.full(len(nodes), NONE, np.int32), window, memory)
+        self.tree = Tree(head, nodes, np.zeros(2 * len(nodes), np.int64), window, memory)
         rehash(self.tree)
 
     @property
@@ -106,5 +106,5 @@ class Counts:
 def enlarged(array: Array, size: int) -> Array:
     """A copy with zeros added. Unlike those of np.resize or np.pad, they take no memory until they are written."""
     larger = np.zeros(size, array.dtype)
-    larger[: len(array)] = array
+    larger.view(np.uint8)[: array.nbytes] = array.view(np.uint8)  # NumPy would copy records field by field.
     return larger

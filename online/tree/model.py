@@ -111,11 +111,11 @@ class SuffixTree:
     def counts(self) -> dict[tuple[str, ...], int]:
         """How often each gram, a context and then a symbol, occurs in the window."""
         counts = self._counts.used()["count"]
-        return {self._gram(at): int(counts[at]) for at in np.flatnonzero(counts)}
+        return {self._gram(at): int(counts[at]) for at in np.flatnonzero(counts).tolist()}
 
     def contexts(self, criterion: Criterion = Criterion()) -> set[tuple[str, ...]]:  # noqa: B008
         """The contexts of the pruned tree."""
-        return {self._gram(at) for at in np.flatnonzero(prune(self._counts.used(), criterion))}
+        return {self._gram(at) for at in np.flatnonzero(prune(self._counts.used(), criterion)).tolist()}
 
     def automaton(self, criterion: Criterion = Criterion()) -> SuffixAutomaton:  # noqa: B008
         """The pruned tree as a probabilistic suffix automaton."""
@@ -148,7 +148,7 @@ class SuffixTree:
 
     def _new_row(self, key: str) -> int:
         self._reserve(1)
-        return self._slots[key]
+        return self._slots.add([key])[0]
 
     def _rows(self, keys: Column) -> Array:
         self._reserve(len(keys.values))

@@ -47,7 +47,7 @@ def prune(nodes: Array, criterion: Criterion) -> Array:
 
 def _is_lapsed(nodes: Array) -> Array:
     """Which grams hold a symbol that has left the window. To the automaton it is unseen, and no context."""
-    lapsed = (nodes["length"] == 1) & (nodes["count"] == 0)
+    lapsed: Array = (nodes["length"] == 1) & (nodes["count"] == 0)
     lapsed[BEGINNING] = False
     for _ in range(nodes["length"].max()):
         lapsed |= lapsed[nodes["parent"]] | lapsed[nodes["link"]]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offbeat.online.jit import Array, Record, hot, lean, step
+from offbeat.online.jit import Array, Record, hot, lean, prefetch, step
 from offbeat.online.symbols import END, START
 
 ROOT = 0
@@ -31,7 +31,7 @@ NODE = np.dtype(
         ("link", "i4"),
         ("symbol", "i4"),
         ("holders", "i4"),
-        ("chain", "i4"),  # the next node in the hash bucket, or in the free list
+        ("chain", "i4"),  # the next node in the free list
         ("distinct", "u2"),  # children with a count
         ("length", "u2"),
     ],
@@ -47,29 +47,55 @@ class Tree(NamedTuple):
     head: Array
     nodes: Array
     buckets: Array
-    """A power of two in size, and as long as `nodes`."""
+    """An open hash table, twice as long as `nodes` and a power of two. An entry is a hash above a node's number, so
+    that a search reads no other node than the one it finds."""
     window: Array
     memory: Array
 
 
 @hot
-def _bucket(tree: Tree, context: int, symbol: int) -> int:
-    mixed = (context * 0x2545F4914F6CDD1D + symbol) * 0x61C8864680B583EB
-    return (mixed >> 32) & (len(tree.buckets) - 1)
+def node_at(tree: Tree, at: int) -> Record:
+    """An unsigned index spares each step along the links Numba's test for a negative one."""
+    return tree.nodes[np.uint32(at)]
+
+
+@hot
+def _hash(context: int, symbol: int) -> int:
+    return ((context * 0x2545F4914F6CDD1D + symbol) * 0x61C8864680B583EB >> 33) & 0x7FFFFFFF
 
 
 @hot
 def find(tree: Tree, context: int, symbol: int) -> int:
     """The child of `context`, or NONE."""
-    at: int = tree.buckets[_bucket(tree, context, symbol)]
-    while at != NONE and not (tree.nodes[at].parent == context and tree.nodes[at].symbol == symbol):
-        at = tree.nodes[at].chain
-    return at
+    slot = wanted = _hash(context, symbol)
+    while True:
+        entry = tree.buckets[slot & (len(tree.buckets) - 1)]
+        at: int = entry & 0xFFFFFFFF
+        if not entry:
+            return NONE
+        if entry >> 32 == wanted and node_at(tree, at).parent == context and node_at(tree, at).symbol == symbol:
+            return at
+        slot += 1
+
+
+@hot
+def is_large(tree: Tree) -> bool:
+    """Whether the tree has outgrown the processor's cache, so that it pays to ask for memory early."""
+    return bool(tree.head[0].live > 20_000)
+
+
+@hot
+def fetch_bucket(tree: Tree, context: int, symbol: int) -> None:
+    prefetch(tree.buckets, _hash(context, symbol) & (len(tree.buckets) - 1))
 
 
 @hot
 def child(tree: Tree, context: int, symbol: int) -> int:
     """The child of `context`, made if need be. The caller must hold it, and must have checked `has_room`."""
+    shorter = context if is_large(tree) else ROOT
+    while node_at(tree, shorter).length > 1:
+        shorter = node_at(tree, shorter).link
+        fetch_bucket(tree, shorter, symbol)
     at = find(tree, context, symbol)
     return at if at != NONE else _sprout(tree, context, symbol)
 
@@ -87,12 +113,12 @@ def _sprout(tree: Tree, context: int, symbol: int) -> int:
     while True:
         shorter, made = ROOT, False
         if context != ROOT:
-            context = tree.nodes[context].link
+            context = node_at(tree, context).link
             shorter = find(tree, context, symbol)
             if shorter == NONE:
                 shorter, made = _allocate(tree, context, symbol), True
-        tree.nodes[at].link = shorter
-        tree.nodes[shorter].holders += 1
+        node_at(tree, at).link = shorter
+        node_at(tree, shorter).holders += 1
         if not made:
             return leaf
         at = shorter
@@ -106,35 +132,36 @@ def _allocate(tree: Tree, context: int, symbol: int) -> int:
         at = head.used
         head.used += 1
     else:
-        head.free = tree.nodes[at].chain
+        head.free = node_at(tree, at).chain
     head.live += 1
-    node = tree.nodes[at]
-    node.parent, node.symbol, node.length = context, symbol, tree.nodes[context].length + 1
-    tree.nodes[context].holders += 1
+    node = node_at(tree, at)
+    node.parent, node.symbol, node.length = context, symbol, node_at(tree, context).length + 1
+    node_at(tree, context).holders += 1
     _enter(tree, at)
     return at
 
 
 @hot
 def _enter(tree: Tree, at: int) -> None:
-    node = tree.nodes[at]
-    bucket = _bucket(tree, node.parent, node.symbol)
-    node.chain = tree.buckets[bucket]
-    tree.buckets[bucket] = at
+    slot = hashed = _hash(node_at(tree, at).parent, node_at(tree, at).symbol)
+    mask = len(tree.buckets) - 1
+    while tree.buckets[slot & mask]:
+        slot += 1
+    tree.buckets[slot & mask] = hashed << 32 | at
 
 
 @lean
 def rehash(tree: Tree) -> None:
     """Enter every live node into empty buckets."""
     for at in range(1, tree.head[0].used):
-        if tree.nodes[at].holders:
+        if node_at(tree, at).holders:
             _enter(tree, at)
 
 
 @hot
 def release(tree: Tree, at: int) -> None:
-    tree.nodes[at].holders -= 1
-    if tree.nodes[at].holders == 0:
+    node_at(tree, at).holders -= 1
+    if node_at(tree, at).holders == 0:
         _free(tree, at)
 
 
@@ -143,15 +170,15 @@ def _free(tree: Tree, at: int) -> None:
     """Free a node, and whatever only it was holding. The nodes still to do are stacked through `chain`."""
     head = tree.head[0]
     _leave(tree, at)
-    tree.nodes[at].chain = NONE
+    node_at(tree, at).chain = NONE
     while at != NONE:
-        node = tree.nodes[at]
+        node = node_at(tree, at)
         pending = node.chain
         for held in (node.parent, node.link):
-            tree.nodes[held].holders -= 1
-            if tree.nodes[held].holders == 0:
+            node_at(tree, held).holders -= 1
+            if node_at(tree, held).holders == 0:
                 _leave(tree, held)
-                tree.nodes[held].chain = pending
+                node_at(tree, held).chain = pending
                 pending = held
         node.chain = head.free
         head.free = at
@@ -161,22 +188,25 @@ def _free(tree: Tree, at: int) -> None:
 
 @hot
 def _leave(tree: Tree, at: int) -> None:
-    node = tree.nodes[at]
-    bucket = _bucket(tree, node.parent, node.symbol)
-    before = tree.buckets[bucket]
-    if before == at:
-        tree.buckets[bucket] = node.chain
-        return
-    while tree.nodes[before].chain != at:
-        before = tree.nodes[before].chain
-    tree.nodes[before].chain = node.chain
+    """Take a node out of the table. Later entries move up into the gap, unless their searches start after it."""
+    buckets, mask = tree.buckets, len(tree.buckets) - 1
+    gap = _hash(node_at(tree, at).parent, node_at(tree, at).symbol)
+    while buckets[gap & mask] & 0xFFFFFFFF != at:
+        gap += 1
+    slot = gap + 1
+    while buckets[slot & mask]:
+        if (slot - (buckets[slot & mask] >> 32)) & mask >= slot - gap:
+            buckets[gap & mask] = buckets[slot & mask]
+            gap = slot
+        slot += 1
+    buckets[gap & mask] = 0
 
 
 @hot
 def add(tree: Tree, at: int, amount: int) -> None:
     """Change one gram's count."""
-    node = tree.nodes[at]
-    context = tree.nodes[node.parent]
+    node = node_at(tree, at)
+    context = node_at(tree, node.parent)
     before = node.count
     node.count = before + amount
     context.total += amount
@@ -188,7 +218,7 @@ def count(tree: Tree, leaf: int, amount: int) -> None:
     """Count an event in its context and in all shorter ones. -1 is the exact inverse of 1."""
     while leaf != ROOT:
         add(tree, leaf, amount)
-        leaf = tree.nodes[leaf].link
+        leaf = node_at(tree, leaf).link
 
 
 @hot
@@ -199,8 +229,8 @@ def chance(tree: Tree, leaf: int) -> float:
     """
     total, share = 0.0, 1.0
     while True:
-        node = tree.nodes[leaf]
-        context = tree.nodes[node.parent]
+        node = node_at(tree, leaf)
+        context = node_at(tree, node.parent)
         if context.total:
             lent = ESCAPE * context.distinct
             each = 1.0 / (context.total + lent)
@@ -214,7 +244,7 @@ def chance(tree: Tree, leaf: int) -> float:
 @hot
 def stand(tree: Tree, cursor: Record, context: int) -> None:
     """Move a session, which is any record with a `context`, onto a node."""
-    tree.nodes[context].holders += 1
+    node_at(tree, context).holders += 1
     release(tree, cursor.context)
     cursor.context = context
 
@@ -222,7 +252,7 @@ def stand(tree: Tree, cursor: Record, context: int) -> None:
 @hot
 def after(tree: Tree, leaf: int) -> int:
     """The context in which the next event arrives."""
-    node = tree.nodes[leaf]
+    node = node_at(tree, leaf)
     if node.symbol == END:
         return BEGINNING
     return int(node.link) if node.length > tree.head[0].depth else leaf
@@ -233,7 +263,7 @@ def chances(tree: Tree, context: int, symbols: Array, out: Array) -> None:
     """The probability of each of `symbols` after `context`."""
     for i in range(len(symbols)):
         leaf = child(tree, context, symbols[i])
-        tree.nodes[leaf].holders += 1
+        node_at(tree, leaf).holders += 1
         out[i] = chance(tree, leaf)
         release(tree, leaf)
 

@@ -8,8 +8,22 @@ Beside the window is a longer, bounded memory. A rare event that slides out move
 
 import numpy as np
 
-from offbeat.online.jit import Array, Record, hot, lean, step
-from offbeat.online.tree.trie import NONE, ROOT, Tree, add, after, child, count, has_room, release, stand
+from offbeat.online.jit import Array, Record, hot, lean, prefetch, step
+from offbeat.online.tree.trie import (
+    NONE,
+    ROOT,
+    Tree,
+    add,
+    after,
+    child,
+    count,
+    fetch_bucket,
+    has_room,
+    is_large,
+    node_at,
+    release,
+    stand,
+)
 
 EVENT = np.dtype([("leaf", "i4"), ("back", "i4"), ("time", "f8"), ("learned", "?")], align=True)
 CURSOR = [("last", "i8"), ("context", "i4")]
@@ -19,13 +33,23 @@ RARE = 8
 
 
 @hot
+def _place(tree: Tree, number: int) -> int:
+    return np.uint32(np.uint64(number) % np.uint64(len(tree.window)))  # type: ignore[return-value]
+
+
+@hot
+def _event(tree: Tree, number: int) -> Record:
+    return tree.window[_place(tree, number)]
+
+
+@hot
 def advance(tree: Tree, cursor: Record, leaf: int, time: float, learned: bool) -> None:
     """Put an event into the window, and move its session on."""
     head = tree.head[0]
-    tree.nodes[leaf].holders += 1
+    node_at(tree, leaf).holders += 1
     if head.next - head.oldest == len(tree.window):
         _forget_oldest(tree)
-    event = tree.window[head.next % len(tree.window)]
+    event = _event(tree, head.next)
     event.leaf, event.time, event.learned = leaf, time, learned
     event.back = head.next - cursor.last if cursor.last >= head.oldest else 0
     cursor.last = head.next
@@ -38,7 +62,7 @@ def advance(tree: Tree, cursor: Record, leaf: int, time: float, learned: bool) -
 @hot
 def skip(tree: Tree, cursor: Record, leaf: int) -> None:
     """Move a session on, and leave the window as it is."""
-    tree.nodes[leaf].holders += 1
+    node_at(tree, leaf).holders += 1
     stand(tree, cursor, after(tree, leaf))
     release(tree, leaf)
 
@@ -46,7 +70,7 @@ def skip(tree: Tree, cursor: Record, leaf: int) -> None:
 @hot
 def expire(tree: Tree, before: float) -> None:
     head = tree.head[0]
-    while head.oldest < head.next and tree.window[head.oldest % len(tree.window)].time < before:
+    while head.oldest < head.next and _event(tree, head.oldest).time < before:
         _forget_oldest(tree)
 
 
@@ -65,7 +89,9 @@ def release_all(tree: Tree, contexts: Array) -> None:
 @hot
 def _forget_oldest(tree: Tree) -> None:
     head = tree.head[0]
-    event = tree.window[head.oldest % len(tree.window)]
+    event = _event(tree, head.oldest)
+    if is_large(tree):
+        _look_ahead(tree)
     head.oldest += 1
     leaf = event.leaf
     if event.learned:
@@ -80,11 +106,26 @@ def _forget_oldest(tree: Tree) -> None:
 
 
 @hot
+def _look_ahead(tree: Tree) -> None:
+    """Fetch what the next events to go will need: the nearer an event, the further down its links."""
+    place = _place(tree, tree.head[0].oldest)
+    if place + 16 < len(tree.window):
+        prefetch(tree.nodes, tree.window[place + 16].leaf)
+        for links in range(3):
+            node = node_at(tree, tree.window[place + 12 - 4 * links].leaf)
+            for _ in range(links):
+                node = node_at(tree, node.link)
+            prefetch(tree.nodes, node.link)
+            prefetch(tree.nodes, node.parent)
+            fetch_bucket(tree, node.parent, node.symbol)
+
+
+@hot
 def _is_rare(tree: Tree, leaf: int) -> bool:
     """Whether the event would come as a shock, were it forgotten."""
-    while leaf != ROOT and tree.nodes[leaf].count <= 4 * RARE:
-        node = tree.nodes[leaf]
-        if node.link == ROOT or (node.count <= RARE and tree.nodes[node.parent].total >= 256 * node.count):
+    while leaf != ROOT and node_at(tree, leaf).count <= 4 * RARE:
+        node = node_at(tree, leaf)
+        if node.link == ROOT or (node.count <= RARE and node_at(tree, node.parent).total >= 256 * node.count):
             return True
         leaf = node.link
     return False
@@ -95,7 +136,7 @@ def relearn(tree: Tree, last: int, since: int, learned: bool) -> int:
     """Withdraw a session's events from number `last` back to `since`, or learn them late. Returns how many changed."""
     changed = 0
     while last >= max(since, tree.head[0].oldest):
-        event = tree.window[last % len(tree.window)]
+        event = _event(tree, last)
         if event.learned != learned:
             event.learned = learned
             count(tree, event.leaf, 1 if learned else -1)
@@ -114,12 +155,12 @@ def fold_nodes(tree: Tree, order: Array, source: int, target: int, image: Array)
     the tree must grow, after which the same call goes on.
     """
     for at in order:
-        node = tree.nodes[at]
+        node = node_at(tree, at)
         if image[at] == at and (node.symbol == source or image[node.parent] != node.parent):
             if not has_room(tree):
                 return False
             twin = child(tree, image[node.parent], target if node.symbol == source else node.symbol)
-            tree.nodes[twin].holders += 1
+            node_at(tree, twin).holders += 1
             image[at] = twin
             if node.count:
                 add(tree, twin, node.count)
@@ -131,7 +172,7 @@ def fold_nodes(tree: Tree, order: Array, source: int, target: int, image: Array)
 def fold_holders(tree: Tree, contexts: Array, image: Array) -> None:
     """Move the window, the memory and the sessions to the twins, which frees the old grams."""
     for number in range(tree.head[0].oldest, tree.head[0].next):
-        event = tree.window[number % len(tree.window)]
+        event = _event(tree, number)
         event.leaf = _move(tree, event.leaf, image)
     for i in range(len(tree.memory)):
         tree.memory[i] = _move(tree, tree.memory[i], image)

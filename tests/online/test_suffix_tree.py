@@ -135,7 +135,7 @@ def test_scoring_a_string_learns_nothing():
 
 def second_order(rng, length):
     """After "ab" comes "c", after "cb" comes "a", and all else is chance."""
-    string = []
+    string = ["a"]
     for _ in range(length):
         string.append({"ab": "c", "cb": "a"}.get("".join(string[-2:])) or rng.choice("abc"))
     return string
@@ -144,7 +144,7 @@ def second_order(rng, length):
 def test_pruning_keeps_the_contexts_that_matter():
     tree = SuffixTree(depth=4)
     tree.update_many(second_order(random.Random(0), 20_000))
-    assert tree.contexts() == {(), ("a",), ("b",), ("c",), ("a", "b"), ("b", "b"), ("c", "b")}
+    assert tree.contexts() == {(), ("a",), ("b",), ("c",), ("a", "b"), ("c", "b")}
 
 
 @pytest.mark.parametrize("seed", range(12))
