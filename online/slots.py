@@ -1,5 +1,8 @@
 """Gives each key a row in an array of sessions."""
 
+from collections import deque
+from itertools import repeat
+
 import numpy as np
 
 from offbeat.online.batch import Column
@@ -7,29 +10,34 @@ from offbeat.online.jit import Array
 
 
 class Slots(dict[str, int]):
-    """Looking up a new key gives it a free row. Nothing but speed may depend on which."""
+    """Nothing but speed may depend on which row a key has. The loops over keys run inside `map` and `dict`."""
 
     def __init__(self, keys: list[str] | None = None) -> None:
         self.keys_by_row = list(keys or [])
         super().__init__((key, row) for row, key in enumerate(self.keys_by_row))
         self._free: list[int] = []
 
-    def __missing__(self, key: str) -> int:
-        if self._free:
-            row = self._free.pop()
-            self.keys_by_row[row] = key
-        else:
-            row = len(self.keys_by_row)
-            self.keys_by_row.append(key)
-        self[key] = row
-        return row
-
     def rows(self, keys: Column) -> Array:
-        """The row of each of the column's values."""
-        return np.fromiter(map(self.__getitem__, keys.values), np.int32, len(keys.values))
+        """The row of each of the column's values. A new key gets a free one."""
+        values = keys.values
+        rows = np.fromiter(map(self.get, values, repeat(-1)), np.int32, len(values))
+        if len(places := np.flatnonzero(rows < 0)):
+            new = list(map(values.__getitem__, places.tolist()))
+            given = self.add(list(dict.fromkeys(new)))
+            rows[places] = given if len(given) == len(new) else list(map(self.__getitem__, new))
+        return rows
+
+    def add(self, keys: list[str]) -> list[int]:
+        """Give a row to each of some new keys."""
+        unused = max(len(self._free) - len(keys), 0)
+        rows, self._free[unused:] = self._free[unused:], []
+        deque(map(self.keys_by_row.__setitem__, rows, keys), 0)
+        fresh = len(self.keys_by_row)
+        self.keys_by_row += keys[len(rows) :]
+        rows += range(fresh, len(self.keys_by_row))
+        self.update(zip(keys, rows, strict=True))
+        return rows
 
     def free(self, rows: list[int]) -> None:
         """Free rows that are in use, each named once."""
-        for row in rows:
-            del self[self.keys_by_row[row]]
-        self._free += rows
+        self._free += map(self.pop, map(self.keys_by_row.__getitem__, rows))

@@ -1,5 +1,7 @@
 """The `offbeat` command. Its modules import heavy libraries only inside commands, so that help comes at once."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -44,6 +46,9 @@ def _root(
 def main() -> None:
     # Numba loads SciPy's linear algebra wherever that is installed. No kernel uses it, and it costs time and memory.
     sys.modules.setdefault("scipy", None)  # type: ignore[arg-type]
+    # Walking through Numba's objects for garbage, while they load and again at exit, takes a fifth of a short command.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     for module in MODULES:
         import_module(f"{__name__}.{module}")
     log_to_stderr()

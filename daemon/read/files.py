@@ -57,6 +57,10 @@ class Source:
         self._file.close()
 
     @property
+    def is_file(self) -> bool:
+        return self._status is not None
+
+    @property
     def written(self) -> float:
         return self._status.st_mtime if self._status else time.time()
 

@@ -1,7 +1,9 @@
 """Messages and files in, batches of events out."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 from offbeat.daemon.read.advice import Inquest, Warnings
@@ -46,17 +48,26 @@ class Reader:
     def file(self, path: str | Path, on_progress: Progress | None = None) -> Iterator[Batch]:
         """`path` may be gzipped, or `-` for standard input. Raises InputError if it gives no event at all."""
         options, events, decoder = self._parts(path)
-        inquest, fruitful = Inquest(self._on_reject), False
         with Source(path, None if decoder.binary else options.encoding, on_progress) as source:
-            for block, table in Cutter(source, decoder, options.recorded, inquest.reject).tables():
-                if batch := events.batch(block, table):
-                    fruitful = True
-                    if not decoder.binary:
-                        self._warnings.check_encoding(block, table.rest or len(block.data))
+            batches = self._batches(source, options, events, decoder)
+            # A read from a pipe could not be given up on an interrupt, so only a file is read ahead.
+            with closing(_ahead(batches) if source.is_file else batches) as ready:
+                for batch in ready:
                     yield batch
                     self._check_alphabet(events)
-                elif not fruitful:
-                    inquest.note(block, table)
+
+    def _batches(
+        self, source: Source, options: InputOptions, events: Events, decoder: Decoder
+    ) -> Generator[Batch, None, None]:
+        inquest, fruitful = Inquest(self._on_reject), False
+        for block, table in Cutter(source, decoder, options.recorded, inquest.reject).tables():
+            if batch := events.batch(block, table):
+                fruitful = True
+                if not decoder.binary:
+                    self._warnings.check_encoding(block, table.rest or len(block.data))
+                yield batch
+            elif not fruitful:
+                inquest.note(block, table)
         if not fruitful:
             raise InputError(inquest.verdict(source.name, options))
 
@@ -83,3 +94,12 @@ class Reader:
     def _check_alphabet(self, events: Events) -> None:
         if self._vocabulary is not None:
             self._warnings.check_alphabet(len(self._vocabulary.names), events.source, events.templated)
+
+
+def _ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:
+    """Reads each batch on another core while the one before is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch

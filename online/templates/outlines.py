@@ -12,7 +12,8 @@ from offbeat.online.spans import Spans, as_array
 from offbeat.online.templates.lexicon import DIGIT, KINDS, LETTER, NOT_HEX
 
 _ZERO, _ONE = np.uint64(ord("0")), np.uint64(1)
-_IS_DIGIT = (KINDS & DIGIT != 0).astype(np.uint8)
+_IS_OTHER = (KINDS & DIGIT == 0).astype(np.uint8)
+_PLAIN = np.where(_IS_OTHER, np.arange(256), ord("0")).astype(np.uint8)
 _HAS_DIGIT, _HAS_WORD, _BREAK = 1, 2, 4
 _ROLES = np.select(
     [KINDS & DIGIT != 0, KINDS & LETTER == 0, KINDS & NOT_HEX != 0], [_HAS_DIGIT, _BREAK, _HAS_WORD]
@@ -42,14 +43,12 @@ def written(writer: Callable[..., None], rows: int, room: int, *arguments: Array
 def _without_numbers(data: Array, starts: Array, ends: Array, out: Array, bounds: Array) -> None:
     to = np.uint64(0)
     for row in range(len(starts)):
-        was_digit = np.uint64(0)
+        was_other = _ONE
         for at in range(np.uint64(starts[row]), np.uint64(ends[row])):
-            byte = np.uint64(data[at])
-            digit = np.uint64(_IS_DIGIT[byte])
-            to -= digit & was_digit
-            out[to] = _ZERO if digit else byte
-            to += _ONE
-            was_digit = digit
+            out[to] = _PLAIN[data[at]]
+            other = np.uint64(_IS_OTHER[data[at]])
+            to += other | was_other
+            was_other = other
         bounds[row + 1] = to
 
 
