@@ -82,7 +82,9 @@ def cycle(rng: random.Random) -> Steps:
     """One round of a battery-powered sensor."""
     symbols = ["wake", *["measure"] * 3, "connect", *["retry"] * (rng.random() < 0.1), "send", "ack"]
     symbols += ["calibrate"] * (rng.random() < 0.01)
-    return [(symbol, rng.gauss(60, 2) if symbol == "wake" else rng.lognormvariate(0, 0.3)) for symbol in [*symbols, "sleep"]]
+    return [
+        (symbol, rng.gauss(60, 2) if symbol == "wake" else rng.lognormvariate(0, 0.3)) for symbol in [*symbols, "sleep"]
+    ]
 
 
 def _at(steps: Steps, *symbols: str) -> int:

@@ -93,7 +93,6 @@ class Engine:
     def finish(self, *, complete: bool, trusted: bool = False) -> Output:
         """Judge every open session. Unless the input was `complete`, they were cut off, and have not ended early."""
         self._driver.close_all(out := self._begin(trusted), complete=complete)
-        self._desk.new_input()
         self._detector.reset_clock()
         if self.compacts_itself:
             self._classifier.settle()

@@ -71,6 +71,9 @@ class Alert(Struct, tag="alert", kw_only=True):
     symbol: str
     """What came, or for `composition` what there was too much or too little of."""
     expected: list[Expected]
+    seen: float | None = None
+    usual: float | None = None
+    """Counts of `symbol` for `composition`, and seconds for `timing` and `silence`."""
     recent: list[Step]
     culprit: int | None
     """The culprit's index in `recent`."""

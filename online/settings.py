@@ -22,9 +22,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     end: Annotated[tuple[str, ...], Meta(description="A symbol that ends its session. May be repeated.")] = ()
     algorithm: Annotated[
         str | None,
-        Meta(
-            description="The learner that compacts the window, or `none`. By default pdfa, or a DFA for labelled strings."
-        ),
+        Meta(description="The window's learner, or `none`. By default pdfa, or a DFA for labelled strings."),
     ] = None
     max_nodes: Annotated[
         int, Meta(ge=1000, le=10_000_000, description="The node budget of the prefix tree that is compacted.")

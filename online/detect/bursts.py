@@ -2,6 +2,8 @@
 
 Without it, a fault that is in the history once or twice would be known, and so normal at any rate. The heat is a
 CUSUM test for a rate 16 times the learned one. Only heat beyond that of earlier, normal bursts counts.
+
+An ominous symbol is watched for longer and from its first burst on, and earlier bursts do not excuse it.
 """
 
 import math
@@ -25,17 +27,17 @@ BURST = np.dtype(
 
 _RATIO = 16
 _STEP = math.log2(_RATIO)
-_FEW = 12
+_FEW, _FEW_OMENS = 12, 32
 _RARE = 1e-3
 _HOTTEST = 200.0
 
 
 @hot
-def burst(tree: Tree, state: Record, symbol: int, event: int) -> float:
+def burst(tree: Tree, state: Record, symbol: int, event: int, ominous: bool) -> float:
     """Note a session's first `symbol`, which is event number `event`, and score it."""
     at = find(tree, ROOT, symbol)
     count = 0 if at == NONE else tree.nodes[at].count
-    if count >= _FEW:
+    if count >= (_FEW_OMENS if ominous else _FEW):
         return 0.0
     rate = max(count, 1) / max(tree.nodes[ROOT].total, 1)
     heat = state.heat - (_RATIO - 1) * rate * (event - state.last) / math.log(2)
@@ -44,11 +46,9 @@ def burst(tree: Tree, state: Record, symbol: int, event: int) -> float:
         heat, state.sessions, state.usual = 0, 0, max(state.usual, state.reached)
     state.last, state.heat = event, min(heat + _STEP, _HOTTEST)
     state.sessions += 1
-    return (
-        2 * max(state.heat - max(state.usual - _STEP, 0), 0.0)
-        if count and state.returned and state.sessions > 1
-        else 0.0
-    )
+    if not count or state.sessions == 1 or not (state.returned or ominous):
+        return 0.0
+    return 2 * max(float(state.heat) - (0.0 if ominous else max(state.usual - _STEP, 0)), 0.0)
 
 
 @hot

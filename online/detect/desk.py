@@ -53,8 +53,8 @@ class Desk:
         ruling = policy.rule(finding, moment, budget=budget, learning=bool(self._detector.head["learning"]))
         if ruling == Ruling.ADOPT:
             self._adopt(finding.alert(0, where()).summary, moment, out)
-        if ruling in (Ruling.EXCUSE, Ruling.ADOPT):
-            session["excused"] = True
+        session["excused"] = ruling in (Ruling.EXCUSE, Ruling.ADOPT)
+        if session["excused"]:
             return ruling
         if ruling != Ruling.MUTE:
             self._tell(finding, where, moment, out, alone=ruling == Ruling.ALERT)
@@ -152,7 +152,15 @@ class Desk:
     def _set_wake(self) -> None:
         self._detector.head["wake_now"], self._detector.head["wake_events"] = self.ledger.incidents.next_due()
 
-    def new_input(self) -> None:
+    def end_input(self, out: Output) -> None:
+        """Give the last count of each incident that is still open."""
+        for case in self.ledger.incidents.cases:
+            if case.record.alerts > case.told:
+                case.told = case.record.alerts
+                out.incidents.append(_notice(case, "update", self.moment()))
+        self._new_input()
+
+    def _new_input(self) -> None:
         moment = self.moment()
         self.ledger.origin = moment.now, moment.begun
 
@@ -161,7 +169,7 @@ class Desk:
         self.ledger.incidents.cases.clear()
         self.ledger.policy.mutes.clear()
         self.ledger.policy.surge = None
-        self.new_input()
+        self._new_input()
         self._set_wake()
 
     def state(self) -> State:

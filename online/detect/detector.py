@@ -24,6 +24,7 @@ from offbeat.online.detect.layout import (
     Rows,
     Watch,
 )
+from offbeat.online.detect.omens import Omens
 from offbeat.online.detect.rejoin import rejoin_automaton, rejoin_tree
 from offbeat.online.detect.tails import TAIL
 from offbeat.online.detect.timing import STEP, STEPS, WAIT
@@ -51,7 +52,7 @@ class Detector:
         self._settings = settings
         self.counts = Counts(settings.depth, settings.window, 0 if settings.max_age else _MEMORY)
         self.norms = _new_norms()
-        self.slots = Slots()
+        self.slots, self.omens = Slots(), Omens()
         self.watch = Watch(
             np.zeros(1, HEAD),
             new_clock(),
@@ -59,6 +60,7 @@ class Detector:
             np.zeros(1, np.int32),
             np.zeros(EXPIREDS, EXPIRED),
             np.zeros(4096, VERDICT),
+            self.omens.flags,
         )
         self.head, self.clock = self.watch.head[0], self.watch.clock[0]
         self.head["alarm"], self.head["idle"] = -math.log2(settings.false_alarms), settings.idle
@@ -81,7 +83,7 @@ class Detector:
         """A session row for each of the column's values."""
         rows = self.slots.rows(keys)
         if (needed := len(self.slots.keys_by_row)) > len(self.watch.sessions):
-            self._resize(needed + needed // 4 + 64)
+            self._resize(needed + max(min(3 * needed, 1 << 18), needed // 4))
         return rows
 
     def _resize(self, size: int) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import repeat
 from typing import Literal
 from zlib import crc32
 
@@ -55,6 +56,7 @@ class Driver:
         start = 0
         while start < len(batch):
             ids, folds = self._vocabulary.encode(batch.symbols[start:])
+            self.detector.omens.read(self._vocabulary.names)
             for source, target in folds:
                 self.folds.append([source, target])
                 self.detector.fold(source, target, self.detector.open_rows())
@@ -81,6 +83,7 @@ class Driver:
         # Each verdict teaches the next. Sessions of one age are alike, so a crowd of them is taken in mixed order.
         order = opened * _GOLDEN % 1 if len(rows) > _CROWD else opened
         self._close(rows[np.argsort(order, kind="stable")], LAST if complete else CUT, out)
+        self.desk.end_input(out)
 
     def state(self) -> State:
         return {
@@ -191,6 +194,7 @@ def _hashes(batch: Batch) -> Array:
     timed, values = ~np.isnan(batch.times), batch.keys.values
     if not timed.any():
         return np.zeros(len(batch), np.uint32)
-    hashes = np.fromiter((crc32(key.encode(errors="replace"), 1) for key in values), np.uint32, len(values))
+    encoded = map(str.encode, values, repeat("utf-8"), repeat("replace"))
+    hashes = np.fromiter(map(crc32, encoded, repeat(1)), np.uint32, len(values))
     masked: Array = hashes.take(batch.keys.codes) * timed
     return masked

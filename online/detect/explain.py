@@ -23,6 +23,7 @@ _KINDS: dict[int, Kind] = {
     layout.AUTOMATON: "order",
     layout.NOVELTY: "novelty",
     layout.BURST: "novelty",
+    layout.OMEN: "novelty",
     layout.EXCESS: "composition",
     layout.ENDING: "composition",
     layout.COMPOSITION: "composition",
@@ -30,6 +31,7 @@ _KINDS: dict[int, Kind] = {
     layout.SILENCE: "silence",
 }
 _LONGEST_NAME = 100
+_RULE = 0.9
 _LOOSE = 1.5
 """A stream whose steps take more bits than this on average has no strict rules."""
 
@@ -52,7 +54,7 @@ class Finding:
     @cached_property
     def cause(self) -> str:
         pattern: tuple[object, ...] = (self._name(self._before), self._name(self._symbol))
-        if self._signal in (layout.NOVELTY, layout.BURST, layout.EXCESS):
+        if self._signal in (layout.NOVELTY, layout.BURST, layout.OMEN, layout.EXCESS):
             pattern = pattern[1:]
         elif self._signal == layout.COMPOSITION:
             symbol, count, usual = self._mismatch
@@ -61,9 +63,15 @@ class Finding:
             pattern = (*pattern, self._head["gap"].item() > self._usual_gap)
         return f"{self.kind}-{blake2b(ascii(pattern).encode(), digest_size=4).hexdigest()}"
 
+    @property
+    def is_ominous(self) -> bool:
+        return self.kind == "novelty" and bool(self._head["ominous"])
+
     @cached_property
     def gravity(self) -> Gravity:
         usage = self._detector.norms.usage
+        if self.is_ominous:
+            return Gravity.BREACH
         if self._signal in (layout.COMPOSITION, layout.EXCESS):
             broken = is_backbone(usage[self._mismatch[0] if self._signal == layout.COMPOSITION else self._symbol])
         elif self._signal in (layout.PAIR, layout.ORDER, layout.RUN, layout.ENDING):
@@ -71,7 +79,8 @@ class Finding:
             broken = len(usual) == 1 or any(symbol >= 0 and is_backbone(usage[symbol]) for symbol, _ in usual)
         else:
             broken = self._signal == layout.AUTOMATON
-        if self._head["oddity"] > _LOOSE:
+        whole = self._signal == layout.ENDING and self._head["scores"][layout.COMPOSITION] == 0
+        if whole or self._head["oddity"] > _LOOSE:
             return Gravity.LOOSE
         return Gravity.BREACH if broken else Gravity.ADDITION
 
@@ -92,7 +101,7 @@ class Finding:
             normal = [*_unroll(self._prototype, "recent"), END]
         elif self._signal == layout.TIMING:
             normal = [*self._past, self._symbol]
-        recent = self._recent()
+        recent, (seen, usual) = self._recent(), self._amounts
         return Alert(
             id=f"{number}-{self.cause}",
             key=self.key,
@@ -104,25 +113,39 @@ class Finding:
             context=[self._name(symbol) for symbol in expectation.context],
             symbol=self._name(subject),
             expected=[Expected(self._name(symbol), round(share, 4)) for symbol, share in shares],
+            seen=seen,
+            usual=usual,
             recent=recent,
             culprit=None if self._signal in (layout.COMPOSITION, layout.SILENCE) else len(recent) - 1,
             normal=[self._name(symbol) for symbol in normal],
             where=where,
         )
 
-    def _summary(self, expectation: Expectation, shares: list[tuple[int, float]]) -> str:
-        came, before, gap = self._word(self._symbol), self._word(self._before), float(self._head["gap"])
+    @cached_property
+    def _amounts(self) -> tuple[float, float] | tuple[None, None]:
+        """What was seen, and what is usual, where the finding is about a count or a time."""
         match self._signal:
             case layout.COMPOSITION:
-                symbol, count, usual = self._mismatch
-                return f"ended with {count} of {self._word(symbol)}; expected {usual}"
+                return self._mismatch[1:]
             case layout.EXCESS:
                 most = self._detector.norms.usage["count"]["high"][self._symbol]
-                return f"has {_tally(self.session).get(self._symbol, 0) + 1} of {came}; expected at most {most:.0f}"
+                return _tally(self.session).get(self._symbol, 0) + 1, round(most)
+            case layout.TIMING | layout.SILENCE:
+                return round(float(self._head["gap"]), 3), round(self._usual_gap, 3)
+        return None, None
+
+    def _summary(self, expectation: Expectation, shares: list[tuple[int, float]]) -> str:
+        came, before = self._word(self._symbol), self._word(self._before)
+        seen, usual = (amount or 0 for amount in self._amounts)
+        match self._signal:
+            case layout.COMPOSITION:
+                return f"ended with {seen} of {self._word(self._mismatch[0])}; expected {usual}"
+            case layout.EXCESS:
+                return f"has {seen} of {came}; expected at most {usual}"
             case layout.TIMING:
-                return f"{came} came {duration(gap)} after {before}; expected about {duration(self._usual_gap)}"
+                return f"{came} came {duration(seen)} after {before}; expected about {duration(usual)}"
             case layout.SILENCE:
-                return f"silent for {duration(gap)} after {before}; expected more in about {duration(self._usual_gap)}"
+                return f"silent for {duration(seen)} after {before}; expected more in about {duration(usual)}"
 
         context = ", ".join(self._word(symbol) for symbol in expectation.context[-3:] if symbol != START)
         if self._symbol == END:
@@ -131,15 +154,21 @@ class Finding:
             said = f"after {context or before} came {came}" if self._past else f"began with {came}"
         if self._signal == layout.NOVELTY:
             said += ", which is new"
-        elif self._signal == layout.BURST:
+        elif self._signal in (layout.BURST, layout.OMEN):
             said += f", which was rare and is now in {self._detector.norms.bursts['sessions'][self._symbol]} sessions"
         elif self._signal == layout.RUN:
             said = f"a run of unlikely steps: {said}"
         others = [(symbol, share) for symbol, share in shares if symbol != self._symbol]
         if not others:
             return said
+        # Where no one way on is the rule, it takes several to show that this was none of them.
+        others = others[: next((i for i in (1, 2) if sum(share for _, share in others[:i]) >= _RULE), 3)]
+        *firsts, last = (self._word(symbol) for symbol, _ in others)
+        wanted = f"{', '.join(firsts)} or {last}" if firsts else last
+        if firsts and len(wanted) > _LONGEST_NAME:
+            wanted, others = firsts[0], others[:1]
         basis = "after a start like this" if self._signal == layout.AUTOMATON else f"of {expectation.total:,} times"
-        return f"{said}; expected {self._word(others[0][0])} ({_percent(others[0][1])} {basis})"
+        return f"{said}; expected {wanted} ({_percent(sum(share for _, share in others))} {basis})"
 
     def _recent(self) -> list[Step]:
         bits = [quarters / 4 for quarters in _unroll(self.session, "recent_bits")]
@@ -211,7 +240,7 @@ def _tally(record: Record) -> dict[int, int]:
 
 
 def _percent(share: float) -> str:
-    return "100%" if share == 1 else f"{min(100 * share, 99.9):.1f}%"
+    return "100%" if share > 1 - 1e-9 else f"{min(100 * share, 99.9):.1f}%"
 
 
 def known(number: float) -> float | None:

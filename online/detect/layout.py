@@ -11,7 +11,7 @@ from offbeat.online.jit import Array
 from offbeat.online.tree.window import CURSOR
 
 # Signals. Those before ENDING have a score at each event.
-NOVELTY, PAIR, ORDER, RUN, EXCESS, BURST, TIMING, AUTOMATON, ENDING, COMPOSITION, COMBINED, SILENCE = range(12)
+NOVELTY, PAIR, ORDER, RUN, EXCESS, BURST, OMEN, TIMING, AUTOMATON, ENDING, COMPOSITION, COMBINED, SILENCE = range(13)
 SIGNALS = COMBINED
 NO_SCORE = -1.0
 NEVER = 2**62
@@ -54,7 +54,7 @@ SESSION = np.dtype(
         ("partial", "?"),  # the tally does not go back to the start
         ("suspect", "?"),  # the stretch has alerted, and is not learned
         ("held", "?"),  # as part of a surge, with no alert of its own
-        ("excused", "?"),  # the stretch is learned whatever it does
+        ("excused", "?"),  # the stretch is learned whatever it does, short of something ominous
         ("repeat", "?"),  # it is suspect for a cause that the calibration has had lately
         ("anomalous", "?"),
         ("resting", "?"),  # this wait has been dealt with
@@ -122,6 +122,7 @@ HEAD = np.dtype(
         ("closing", "i8"),  # LAST or CUT, if the session in hand is to end next
         ("own_end", "?"),  # a row has asked for that, and not a timer
         ("symbol", "i8"),
+        ("ominous", "?"),
         ("leaf", "i8"),
         ("next_state", "i8"),
         ("surprise", "f8"),
@@ -159,6 +160,7 @@ class Watch(NamedTuple):
     heap: Array
     expired: Array
     verdicts: Array
+    omens: Array
 
 
 class Rows(NamedTuple):

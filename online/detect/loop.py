@@ -22,6 +22,8 @@ from offbeat.online.detect.layout import (
     LULL,
     LULL_OVER,
     NO_JOB,
+    NOVELTY,
+    OMEN,
     SILENCE_JOB,
     STRETCH,
     TREE_FULL,
@@ -35,7 +37,7 @@ from offbeat.online.detect.learn import apply_step, begin_stretch, judge, raise_
 from offbeat.online.detect.timers import clear_timer, set_timer
 from offbeat.online.detect.timing import learn_stall
 from offbeat.online.detect.weigh import is_warm, last_symbol, weigh_silence, weigh_step
-from offbeat.online.jit import Array, Record, hot, lean, step
+from offbeat.online.jit import Array, Record, hot, lean, prefetch, step
 from offbeat.online.symbols import END
 from offbeat.online.tree.trie import BEGINNING, ROOT, Tree, has_room, release
 
@@ -91,7 +93,8 @@ def run(watch: Watch, tree: Tree, norms: Norms, automaton: tuple[Array, ...], ro
 
 @hot
 def _may_alert(head: Record, session: Record) -> bool:
-    return is_warm(head) and not (head.trusted or session.suspect or session.excused)
+    excused = session.excused and not (head.ominous and head.signal in (NOVELTY, OMEN))
+    return is_warm(head) and not (head.trusted or session.suspect or excused)
 
 
 @hot
@@ -115,6 +118,7 @@ def _take(watch: Watch, tree: Tree, rows: Rows, has_automaton: bool) -> None:
     head.row, head.symbol = rows.sessions[at], rows.symbols[at]
     head.moment = clock.wall if math.isnan(time) else time
     session = watch.sessions[head.row]
+    prefetch(watch.sessions, rows.sessions[min(at + 4, len(rows.flags) - 1)])
     own_time = not flags & ARRIVAL
     if session.open and (flags & FIRST or (own_time and 0 < head.idle < time - session.time)):
         head.closing, head.own_end, head.gap = CUT if flags & FIRST else LAST, False, time - session.time
@@ -128,6 +132,7 @@ def _take(watch: Watch, tree: Tree, rows: Rows, has_automaton: bool) -> None:
         return
 
     head.job, head.gap, resolution = EVENT_JOB, math.nan, 1.0
+    head.ominous = watch.omens[head.symbol]
     if session.events and not session.whole:
         if own_time and time >= session.time:
             head.gap = time - session.time

@@ -10,7 +10,7 @@ import numpy as np
 
 from offbeat.online.jit import Array, hot, lean, step
 from offbeat.online.symbols import END, START
-from offbeat.online.tree.trie import BEGINNING, NONE, ROOT, Tree, find
+from offbeat.online.tree.trie import BEGINNING, NONE, ROOT, Tree, find, node_at
 
 KNOWN = 9.0
 _PER_MISS = 2.5
@@ -25,21 +25,21 @@ def oddity(tree: Tree, leaf: int, chances: float) -> tuple[float, int]:
     `chances` is the share of a context's counts in which the step could have shown itself.
     """
     known = leaf
-    while known != ROOT and tree.nodes[known].count == 0:
-        known = tree.nodes[known].link
-    rate = 1.0 if known == ROOT else tree.nodes[known].count / tree.nodes[tree.nodes[known].parent].total
+    while known != ROOT and node_at(tree, known).count == 0:
+        known = node_at(tree, known).link
+    rate = 1.0 if known == ROOT else node_at(tree, known).count / node_at(tree, node_at(tree, known).parent).total
     chance, missed = 1.0, 0.0
     # A context that goes back to the session's start stands for all the longer ones too.
-    levels = 2 + tree.head[0].depth - tree.nodes[leaf].length
+    levels = 2 + tree.head[0].depth - node_at(tree, leaf).length
     while leaf != known:
-        context = tree.nodes[tree.nodes[leaf].parent]
+        context = node_at(tree, node_at(tree, leaf).parent)
         missed = context.total * rate * chances
         if missed > 1:
             chance *= (context.distinct / (context.total + context.distinct)) ** levels
-        leaf, levels = tree.nodes[leaf].link, 1
-    per_miss = 2 * _PER_MISS if tree.nodes[known].length == 1 else _PER_MISS
+        leaf, levels = node_at(tree, leaf).link, 1
+    per_miss = 2 * _PER_MISS if node_at(tree, known).length == 1 else _PER_MISS
     absence = min(-math.log2(chance), per_miss * missed) if chance < 1 else 0.0
-    return absence - math.log2(max(rate, 2**-KNOWN)), tree.nodes[known].length
+    return absence - math.log2(max(rate, 2**-KNOWN)), node_at(tree, known).length
 
 
 @step

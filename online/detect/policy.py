@@ -43,11 +43,11 @@ class Gravity(Enum):
     """How much a suspect looks like a fault. The value is how often it must recur to be taken for a rare normal."""
 
     LOOSE = 3
-    """The stream follows no strict rules."""
+    """The stream follows no strict rules. Or a session that lacks nothing has ended on an unusual event."""
     ADDITION = 20
     """Something more in a strict stream: a new event, a long wait."""
     BREACH = 100
-    """A step that a strict stream always takes is missing, repeated or out of place."""
+    """A step that a strict stream always takes is missing, repeated or out of place. Or the suspect is ominous."""
 
 
 class Suspect(Protocol):
@@ -60,6 +60,10 @@ class Suspect(Protocol):
 
     @property
     def gravity(self) -> Gravity: ...
+
+    @property
+    def is_ominous(self) -> bool:
+        """Whether it is a new event whose own words speak of a fault."""
 
 
 class Ruling(Enum):
@@ -93,6 +97,8 @@ class Trail(Struct):
 class Cause(Struct):
     first: int
     """How many sessions had begun before the first that showed it."""
+    met: int
+    """And by the time that it did."""
     trail: Trail
     count: int = 0
     excused_until: int = 0
@@ -138,7 +144,8 @@ class Policy(Struct):
     def rule(self, suspect: Suspect, moment: Moment, *, budget: float, learning: bool) -> Ruling:
         name, key, born = suspect.cause, suspect.key, suspect.born
         # A fault from before the drift gets no grace.
-        if name in self.accepted or (learning and moment.position < self.grace and name not in self.causes):
+        graced = learning and moment.position < self.grace and name not in self.causes and not suspect.is_ominous
+        if name in self.accepted or graced:
             return Ruling.EXCUSE
         if any(fnmatchcase(key, pattern) for pattern in self.mutes):
             return Ruling.MUTE
@@ -148,7 +155,8 @@ class Policy(Struct):
         if moment.begun < cause.excused_until:
             return Ruling.EXCUSE
         surge = self._surge(name, cause, moment)
-        if surge is None:
+        # An error that comes along with a change is adopted only if it is widespread itself.
+        if surge is None or (suspect.is_ominous and not cause.trail.is_dense(moment, 4, _SURGE_OF_ONE[1] / 2)):
             return Ruling.EXCUSE if self._was_there_all_along(suspect, cause, moment, budget) else Ruling.ALERT
         surge.count += 1
         surge.fresh += born >= surge.begun or not name.startswith("silence")
@@ -170,10 +178,11 @@ class Policy(Struct):
         """End the surge. Returns it, and whether it is news."""
         assert self.surge is not None
         surge, news = self.surge, not self.epoch or self.surge.begun - self.epoch > 10 * _GRACE
+        until = moment.begun + moment.open + 10 * _GRACE
         for name, count in surge.causes.items():
             cause = self.causes.get(name)
             if count >= max(3, surge.count / 20):
-                self.causes[name] = Cause(moment.begun, Trail(), excused_until=moment.begun + moment.open + 10 * _GRACE)
+                self.causes[name] = Cause(moment.begun, moment.begun, Trail(), excused_until=until)
             elif cause is not None and cause.count == count:
                 del self.causes[name]
         self.surge, self.trail, self.epoch = None, None, moment.begun
@@ -190,7 +199,8 @@ class Policy(Struct):
         self.mutes = {pattern: left - seconds for pattern, left in self.mutes.items() if left > seconds}
 
     def _note(self, name: str, born: int, moment: Moment) -> Cause:
-        cause = self.causes[name] = self.causes.pop(name, None) or Cause(born, Trail())
+        cause = self.causes.pop(name) if name in self.causes else Cause(born, moment.begun, Trail())
+        self.causes[name] = cause
         if len(self.causes) > MAX_CAUSES:
             del self.causes[next(iter(self.causes))]
         cause.first, cause.count = min(cause.first, born), cause.count + 1
@@ -223,14 +233,19 @@ class Policy(Struct):
         return sum(at >= self.trail.positions[-alerts] for at in own) >= alerts - 3
 
     def _was_there_all_along(self, suspect: Suspect, cause: Cause, moment: Moment, budget: float) -> bool:
-        without = cause.first - (self.epoch if cause.first >= self.epoch else 0)
-        within = max(moment.begun - cause.first, 1)
-        rate, gravity = (cause.count - 1) / within, suspect.gravity
-        repeats = 6 if gravity == Gravity.ADDITION and rate > _COMMON else gravity.value
-        # An old model has missed so little that this is needed only to get back within the budget.
-        needed = without * budget < 3 or (gravity != Gravity.BREACH and self._is_mildly_over(moment, budget))
-        # `without * rate` is how many the sessions before the first should have held.
-        return needed and cause.count >= repeats and without * rate < (5 if cause.count < 20 else 7)
+        # Drift makes the model young again, for the sessions that were open then too.
+        views = [(self.epoch if cause.first >= self.epoch else 0, cause.first)]
+        views += [(self.epoch, cause.met)] * (cause.first < self.epoch <= cause.met)
+        for birth, first in views:
+            without, gravity = first - birth, suspect.gravity
+            rate = (cause.count - 1) / max(moment.begun - first, 1)
+            repeats = 6 if gravity == Gravity.ADDITION and rate > _COMMON else gravity.value
+            # An old model has missed so little that this is needed only to get back within the budget.
+            needed = without * budget < 3 or (gravity != Gravity.BREACH and self._is_mildly_over(moment, budget))
+            # `without * rate` is how many the sessions before the first should have held.
+            if needed and cause.count >= repeats and without * rate < (5 if cause.count < 20 else 7):
+                return True
+        return False
 
     def _is_mildly_over(self, moment: Moment, budget: float) -> bool:
         """Alerts near the budget are likely false. Far above it, they are faults."""

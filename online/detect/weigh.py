@@ -18,6 +18,7 @@ from offbeat.online.detect.layout import (
     EXCESS,
     NO_SCORE,
     NOVELTY,
+    OMEN,
     ORDER,
     PAIR,
     RUN,
@@ -84,7 +85,10 @@ def weigh_step(head: Record, session: Record, tree: Tree, norms: Norms, automato
         count = count_of(session, symbol)[1] + 1
         scores[EXCESS] = excess(norms.usage[symbol], count)
         if count == 1 and session.kinds < KINDS:
-            scores[BURST] = burst(tree, norms.bursts[symbol], symbol, head.events)
+            scores[BURST] = scores[OMEN] = 0.0
+            scores[OMEN if head.ominous else BURST] = burst(
+                tree, norms.bursts[symbol], symbol, head.events, head.ominous
+            )
         if not math.isnan(head.log_gap):
             scores[TIMING] = slowness(norms.steps, last_symbol(session), symbol, head.log_gap)
     head.next_state = NO_STATE

@@ -1,6 +1,7 @@
 """The engine's contract: determinism, stored state, verdicts and commands."""
 
 import doctest
+import itertools
 import random
 from dataclasses import replace
 
@@ -8,7 +9,8 @@ import numpy as np
 import pytest
 
 from benchmarks.workloads import batch_of, fleet, shop
-from offbeat.online import Batch, Engine, Settings, engine as engine_module
+from offbeat.online import Batch, Engine, Settings
+from offbeat.online import engine as engine_module
 from offbeat.online.batch import ACCEPT, FIRST, LAST, REJECT, Column
 from offbeat.online.commands import Accept, Freeze, Mute, Resume
 from offbeat.online.errors import InputError, SettingError
@@ -57,7 +59,7 @@ def test_neither_batches_nor_restarts_change_anything(settings):
 
     cuts = sorted({0, len(batch), *rng.sample(range(len(batch)), 150), *range(8000, 8150)})
     engine, outputs = Engine(settings, Folding(), scores="events"), []
-    for start, stop in zip(cuts, cuts[1:], strict=False):
+    for start, stop in itertools.pairwise(cuts):
         outputs.append(engine.feed(batch[start:stop]))
         if rng.random() < 0.08:
             state, engine = unpack(pack(engine.state())), Engine(settings, Folding(), scores="events")

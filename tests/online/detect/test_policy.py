@@ -1,0 +1,133 @@
+"""What becomes normal, and what people are told."""
+
+import itertools
+
+import pytest
+
+from benchmarks.workloads import batch_of, shop
+from offbeat.online import Engine, Settings
+from tests.online.detect.streams import START, SWAPPED, USUAL, drifts, feed, incidents, joined, session, sessions, usual
+
+
+def mixed(share, odd=SWAPPED):
+    return lambda rng: odd if rng.random() < share else usual(rng)
+
+
+@pytest.mark.parametrize("share", [0.002, 0.02, 0.07])
+def test_a_fault_that_repeats_does_not_become_normal(share):
+    engine = Engine()
+    feed(engine, sessions(4000))
+    events = sessions(20_000, mixed(share), name="later")
+    faults = {a.key for a, b in itertools.pairwise(events) if (a.symbol, b.symbol) == ("cart", "ship")}
+    output = feed(engine, events)
+    assert {score.key for score in output.scores if score.anomalous} == faults
+    assert not drifts(output)
+
+
+@pytest.mark.parametrize("time", [START, float("nan")])
+@pytest.mark.parametrize("share", [1.0, 0.3])
+def test_a_deploy_gives_one_notice_and_no_storm(share, time):
+    def deployed(rng):
+        changed = [
+            "login",
+            "2fa",
+            *["browse"] * rng.randint(1, 4),
+            "cart",
+            *["gift"] * (rng.random() < 0.3),
+            "ship",
+            "pay",
+        ]
+        return changed if rng.random() < share else usual(rng)
+
+    engine = Engine()
+    feed(engine, sessions(4000, time=time))
+    output = feed(engine, sessions(5000, deployed, name="new", time=time + 40_000))
+    assert len(drifts(output)) == 1
+    assert len(output.alerts) <= 25
+    assert len(incidents(output)) == len(incidents(output, "resolved")) == 1
+    assert not any(score.anomalous for score in output.scores[1000:])
+    assert feed(engine, session("odd", ["login", "logout", "cart"], time + 90_000)).alerts
+
+
+def test_a_short_outage_is_one_incident_and_is_not_adopted():
+    engine = Engine()
+    feed(engine, sorted(sessions(4000, time=START, every=0.1)))
+    broken = sessions(
+        1000, lambda rng: rng.choice([SWAPPED, USUAL[:2], ["boom"]]), name="bad", time=START + 400, every=0.1
+    )
+    output = feed(engine, sorted(broken + sessions(6000, name="after", time=START + 500, every=0.1)))
+    assert not drifts(output)
+    assert len(output.alerts) <= 30
+    (resolved,) = incidents(output, "resolved")
+    assert [incident.id for incident in incidents(output)] == [resolved.id]
+    assert resolved.alerts > 990
+
+
+def test_a_branch_that_warm_up_missed_is_learned():
+    engine = Engine()
+    feed(engine, sessions(60))
+    output = feed(engine, sessions(3000, mixed(0.04, [*USUAL[:3], "coupon", *USUAL[3:]])))
+    assert 1 <= len(output.alerts) < 20
+    assert not any(score.anomalous for score in output.scores[1000:])
+
+
+def test_a_nightly_job_outlasts_the_window():
+    job = ["backup", "verify", "upload"]
+    engine = Engine(Settings(window=1000))
+    feed(engine, sessions(500) + session("job", job), trusted=True)
+    nights = [feed(engine, sessions(5000, seed=night) + session("job", job)) for night in range(4)]
+    assert not joined(nights).alerts
+    assert feed(engine, session("job", ["backup", "pay"]) + session("new", ["restore"])).alerts[-1].key == "new"
+
+
+def test_most_faults_are_found_with_no_history():
+    found = faults = false = 0
+    for seed in range(6):
+        events, planted = shop(5000, 0.03, seed=seed)
+        engine = Engine()
+        scores = engine.feed(batch_of(events)).scores + engine.finish(complete=False).scores
+        flagged = {score.key for score in scores if score.anomalous}
+        found, faults = found + len(flagged & planted.keys()), faults + len(planted)
+        false += len(flagged - planted.keys())
+    assert found > faults / 2
+    assert false <= 2 * 0.001 * 6 * 5000
+
+
+def test_an_error_that_history_holds_a_few_times_alerts_once_it_spreads():
+    def with_(symbol):
+        return [*USUAL[:3], symbol, *USUAL[3:]]
+
+    engine = Engine()
+    feed(engine, sessions(3000) + sessions(6, lambda _: with_("disk error"), name="old") + sessions(3000), trusted=True)
+    assert not feed(engine, sessions(2000) + session("once", with_("disk error"))).alerts
+    events = sessions(4000, mixed(0.02, with_("disk error")), name="later")
+    faults = {event.key for event in events if event.symbol == "disk error"}
+    flagged = {score.key for score in feed(engine, events).scores if score.anomalous}
+    assert flagged <= faults
+    assert len(flagged) > 0.85 * len(faults)
+
+
+def test_an_error_that_comes_with_a_deploy_is_not_adopted_with_it():
+    changed = ["login", "2fa", *USUAL[1:]]
+    engine = Engine()
+    feed(engine, sessions(4000))
+    events = sessions(
+        2000, lambda rng: [*changed[:5], *["PayException"] * (rng.random() < 0.02), *changed[5:]], name="n"
+    )
+    output = feed(engine, events)
+    assert len(drifts(output)) == 1
+    late = {event.key for event in events[len(events) // 2 :] if event.symbol == "PayException"}
+    assert late
+    assert late <= {alert.key for alert in output.alerts}
+
+
+def test_on_a_quiet_stream_every_alert_is_an_incident():
+    engine = Engine()
+    feed(engine, sessions(300, time=START, every=1000))
+    output = feed(engine, session("odd", SWAPPED, START + 300_000) + sessions(9, time=START + 301_000, every=1000))
+    assert [(record.state, record.example) for record in output.incidents] == [
+        ("open", output.alerts[0].id),
+        ("resolved", output.alerts[0].id),
+    ]
+    assert output.alerts[0].incident == output.incidents[0].id
+    assert engine.status().false_alerts_per_day == pytest.approx(0.0864, rel=0.05)
