@@ -41,8 +41,16 @@ def copies(rng, writes=3):
 @pytest.mark.parametrize(
     ("odd", "kind", "summary"),
     [
-        (["open", "write", *["read"] * 6, "write", "read", "close"], "composition", "ended with 2 of write; expected 3"),
-        (["open", *["write", *["read"] * 4] * 3, "write", "close"], "composition", "has 4 of write; expected at most 3"),
+        (
+            ["open", "write", *["read"] * 6, "write", "read", "close"],
+            "composition",
+            "ended with 2 of write; expected 3",
+        ),
+        (
+            ["open", *["write", *["read"] * 4] * 3, "write", "close"],
+            "composition",
+            "has 4 of write; expected at most 3",
+        ),
         (["open", "read", "disk full"], "novelty", "after read came 'disk full', which is new; expected read"),
     ],
 )  # fmt: skip
