@@ -1,6 +1,8 @@
 """The daemon's configuration: a TOML file of named streams, with command-line options on top."""
 
+import re
 import tomllib
+import unicodedata
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from pathlib import Path
@@ -89,16 +91,24 @@ def _read(path: Path) -> tuple[_Layer, dict[str, _Layer]]:
     if len(data) > _MAX_BYTES:
         raise SettingError(f"{path} is over 1 MB, so it can hardly be a configuration")
     try:
-        document = tomllib.loads(data.decode("utf-8-sig"))
+        document = tomllib.loads(text := data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         raise SettingError(f"{path} is not UTF-8, as TOML must be: save it again in that encoding") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SettingError(f"{path} is not valid TOML: {error}") from error
+        raise SettingError(f"{path} is not valid TOML: {error}{_look_alike(text, error)}") from error
     streams = document.pop("streams", {})
     if not isinstance(streams, dict) or not all(isinstance(table, dict) for table in streams.values()):
         raise SettingError(f"{path}: give each stream a table of its own, headed [streams.NAME]")
     top = _layer(document, path, "", _DAEMON_KEYS | _STREAM_KEYS | {"streams"})
     return top, {name: _layer(table, path, f"streams.{name}.", _STREAM_KEYS) for name, table in streams.items()}
+
+
+def _look_alike(text: str, error: Exception) -> str:
+    """Text that is pasted from a document brings quotes and spaces that only look right."""
+    if not (place := re.search(r"at line (\d+), column (\d+)", str(error))):
+        return ""
+    found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]
+    return "" if found.isascii() else f", where there is a {unicodedata.name(found, ascii(found)).lower()}"
 
 
 def _layer(table: dict[str, Any], path: Path, prefix: str, known: Collection[str]) -> _Layer:
@@ -110,6 +120,8 @@ def _layer(table: dict[str, Any], path: Path, prefix: str, known: Collection[str
         if key in values:
             raise SettingError(f"{where}{written} is given twice")
         is_path = (key == "state" or key.endswith("_file")) and isinstance(value, str)
+        if is_path and not value:
+            raise SettingError(f"{where}{written} is empty: give a path, or leave it out")
         values[key] = str(path.parent / Path(value).expanduser()) if is_path else value
     return _Layer(values, where)
 
