@@ -192,7 +192,7 @@ class Mqtt:
                 continue
             if packet_id:
                 receipts.append(packet_id + crc32(payload, crc32(raw_topic)).to_bytes(4))
-                if receipts[-1] in expected:
+                if expected and self._redelivery.is_repeat(receipts[-1]):
                     self.repeats += 1
                     continue
             messages.append(Message(topic, payload, now, behind))

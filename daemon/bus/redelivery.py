@@ -8,13 +8,16 @@ the acknowledgement. A new event that merely looks like an old one has no DUP fl
 from offbeat.storage.journal import Receipts
 
 SIZE = 6
-_MOST = 30_000
-"""Well under the 65,535 messages after which a broker must use a packet id again."""
+_MOST = 65_000
+"""Just under the 65,535 messages that can be in flight, after which a broker must use a packet id again."""
+_RECENT = 30_000
+"""Messages that never arrived follow those that did, and may have the packet ids of any receipts older than this."""
 
 
 class Redelivery:
     def __init__(self, stored: Receipts) -> None:
         self._total, self._kept = stored.total, bytearray(stored.data)
+        self._old: set[bytes] = set()
         self.expected: set[bytes] = set()
         """Receipts that may still come again on this connection. Clear it at the first message without DUP."""
 
@@ -24,8 +27,16 @@ class Redelivery:
 
     def reconnect(self) -> None:
         kept = bytes(self._kept)
-        latest = {kept[at : at + 2]: kept[at : at + SIZE] for at in range(0, len(kept), SIZE)}
-        self.expected = set(latest.values())
+        receipts = [kept[at : at + SIZE] for at in range(0, len(kept), SIZE)]
+        self.expected = set({receipt[:2]: receipt for receipt in receipts}.values())
+        self._old = self.expected.difference(receipts[-_RECENT:])
+
+    def is_repeat(self, receipt: bytes) -> bool:
+        if receipt in self.expected:
+            return True
+        self.expected -= self._old
+        self._old = set()
+        return False
 
     def add(self, receipts: list[bytes]) -> Receipts:
         data = b"".join(receipts)

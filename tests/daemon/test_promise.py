@@ -171,3 +171,21 @@ def test_a_message_that_kills_the_process_is_set_aside(broker, client, start_dae
     until(lambda: daemon.request("/readyz")[0] == 200)
     assert_exact(client, daemon, {"before": 6, "after": 6})
     assert until(lambda: daemon.status()["dropped"]) == {"poison": 1}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits another process's file size")
+def test_a_connection_that_breaks_with_very_many_unacknowledged_doubles_none(start_broker, start_daemon, tmp_path):
+    broker = start_broker("max_inflight_messages 0", "persistence true", f"persistence_location {tmp_path}/")
+    daemon = start_daemon(broker, "--mqtt-version", "3.1.1")
+    room = resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE)
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, (0, room[1]))
+    with rig.Firehose(broker.port) as firehose:
+        firehose.send([b'{"symbol": "beat"}'] * 40_000)
+    until(lambda: daemon.status()["inbox_bytes"] > 2_000_000)
+    broker.stop()
+    broker.start()
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_FSIZE, room)
+    with rig.Firehose(broker.port) as firehose:
+        firehose.send([b'{"symbol": "last"}'])
+    until(lambda: daemon.status()["symbols"] == 2)
+    assert daemon.status()["events"] == 40_001
