@@ -18,6 +18,7 @@ from offbeat.online.errors import OffbeatError
 MODULES: list[str] = [
     "run",
     "files",
+    "evaluate",
     "parse",
     "send",
     "models",

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, TypeAlias
 
 import typer
 
@@ -14,6 +14,11 @@ from offbeat.daemon.read.options import InputOptions
 from offbeat.online.commands import Freeze
 from offbeat.online.errors import SettingError
 from offbeat.online.settings import Settings
+
+if TYPE_CHECKING:
+    from offbeat.daemon.pipeline import Pipeline, Recipe
+
+Frozen: TypeAlias = Annotated[bool, typer.Option("--frozen", help="Score the file without learning from it.")]
 
 
 @command
@@ -61,7 +66,7 @@ def replay(
     state: StatePath = None,
     config: ConfigPath = None,
     name: StreamName = None,
-    frozen: Annotated[bool, typer.Option("--frozen", help="Score the file without learning from it.")] = False,
+    frozen: Frozen = False,
     emit: Annotated[
         Literal["alerts", "incidents", "sessions", "events"], typer.Option(help="The records to print.")
     ] = "alerts",
@@ -71,22 +76,15 @@ def replay(
     ] = None,
 ) -> None:
     """Find what is unlikely in a file."""
-    from offbeat.daemon.pipeline import Pipeline, Recipe
+    from offbeat.daemon.pipeline import Recipe
     from offbeat.online.records import EventScore
 
     chosen = configure(config, given, name).only_stream
-    if frozen and state is None:
-        raise SettingError("--frozen needs a model to judge by: give --state, with a folder that `offbeat train` made")
     if report:
         _check_report(report, file)
-    output.announce_compilation()
     with output.Rejections() as on_reject, output.progress(f"replaying {file.name}") as on_progress:
-        scores = emit if emit in ("sessions", "events") else "none"
-        pipeline = Pipeline(Recipe(chosen.settings, chosen.inputs, scores), on_reject, path=file)
-        if state is not None:
-            pipeline.borrow(state, chosen.name if config else name)
-        if frozen:
-            pipeline.engine.command(Freeze())
+        recipe = Recipe(chosen.settings, chosen.inputs, emit if emit in ("sessions", "events") else "none")
+        pipeline = replayer(file, recipe, on_reject, state, chosen.name if config else name, frozen=frozen)
         before = pipeline.engine.status()
         recorder = None
         if report:
@@ -108,6 +106,23 @@ def replay(
             f"{after.events - before.events:,} events, {after.sessions - before.sessions:,} sessions, "
             f"{after.alerts - before.alerts:,} alerts"
         )
+
+
+def replayer(
+    file: Path, recipe: "Recipe", on_reject: output.Rejections, state: Path | None, stream: str | None, *, frozen: bool
+) -> "Pipeline":
+    """A pipeline for a file, which starts from what a stream in `state` has learned."""
+    from offbeat.daemon.pipeline import Pipeline
+
+    if frozen and state is None:
+        raise SettingError("--frozen needs a model to judge by: give --state, with a folder that `offbeat train` made")
+    output.announce_compilation()
+    pipeline = Pipeline(recipe, on_reject, path=file)
+    if state is not None:
+        pipeline.borrow(state, stream)
+    if frozen:
+        pipeline.engine.command(Freeze())
+    return pipeline
 
 
 def _check_report(report: Path, file: Path) -> None:
