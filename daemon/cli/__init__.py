@@ -58,6 +58,11 @@ def main() -> None:
     except OffbeatError as error:
         warn(str(error))
         sys.exit(1)
+    except RuntimeError as error:
+        if "no locator available" not in str(error):  # Numba has no type for this.
+            raise
+        warn("there is nowhere to keep compiled code: set NUMBA_CACHE_DIR to a folder that this user can write to")
+        sys.exit(1)
     except OSError as error:
         warn(f"{os.fsdecode(error.filename)}: {error.strerror}" if error.filename else str(error))
         sys.exit(1)

@@ -1,6 +1,7 @@
 """The daemon as a process, against Mosquitto."""
 
 import asyncio
+import os
 import re
 import stat
 
@@ -131,3 +132,11 @@ def test_a_broker_that_speaks_only_3_1_1(stack, tmp_path):
     assert "MQTT 3.1.1" in guest.log
     client.send(b'{"symbol": "kept"}', retain=True)
     assert host.reaches(len(events) + 1) == len(events) + 1
+
+
+def test_with_nowhere_to_cache_kernels_it_says_what_to_set():
+    """As for a user with no home, under a read-only installation."""
+    only_the_variable = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
+    done = rig.offbeat("compile", env=os.environ | only_the_variable)
+    assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
+    assert "set NUMBA_CACHE_DIR" in done.stderr
