@@ -8,9 +8,9 @@ from offbeat.online.settings import SECONDS
 
 
 class BrokerOptions(Struct, frozen=True, kw_only=True):
-    broker: Annotated[str, Meta(description="mqtt://HOST[:PORT], mqtts://HOST[:PORT] for TLS, or embedded.")] = (
-        "mqtt://localhost:1883"
-    )
+    broker: Annotated[
+        str, Meta(description="mqtt://HOST[:PORT], nats://HOST[:PORT], or embedded. With TLS: mqtts:// and tls://.")
+    ] = "mqtt://localhost:1883"
     mqtt_version: Annotated[Literal["auto", "5", "3.1.1"], Meta(description="auto tries 5, then 3.1.1.")] = "auto"
     username: Annotated[str | None, Meta(description="The user name at the broker.")] = None
     password_file: Annotated[
@@ -32,6 +32,21 @@ class DaemonOptions(Struct, frozen=True, kw_only=True):
         str | None, Meta(description="The page's address as people reach it, for links. Default: from --http.")
     ] = None
     out: Annotated[str, Meta(description="Each stream publishes under this topic and its name.")] = "offbeat/out"
+    worker: Annotated[
+        str | None, Meta(description="On NATS: I/N makes this worker I of N, counting from 0. Default: the only one.")
+    ] = None
+    secret_file: Annotated[
+        str | None,
+        Meta(
+            description="On NATS: a file with the secret that signs commands. Default: the variable OFFBEAT_SECRET."
+        ),
+    ] = None
+    replicas: Annotated[
+        int, Meta(ge=0, le=5, description="On NATS: copies of each new JetStream stream. 0 is 3 in a cluster, else 1.")
+    ] = 0
+    retain: Annotated[
+        float, Meta(ge=0.01, le=1e6, description="On NATS: the gigabytes of input that a new JetStream stream keeps.")
+    ] = 10
 
 
 class StreamOptions(Struct, frozen=True, kw_only=True):

@@ -22,6 +22,7 @@ from offbeat.daemon.stream.report import Troubles
 from offbeat.daemon.stream.runner import Stream
 from offbeat.daemon.tasks import in_thread
 from offbeat.daemon.web.app import serving
+from offbeat.online.errors import SettingError
 from offbeat.storage.folder import StateFolder
 
 
@@ -43,6 +44,8 @@ class Daemon:
 @asynccontextmanager
 async def opened(config: Config) -> AsyncIterator[Daemon]:
     folder, broker, streams = StateFolder(config.state), resolve(config.broker), dict[str, Stream]()
+    if config.daemon.worker and not broker.is_nats:
+        raise SettingError("--worker needs a nats:// broker: MQTT cannot divide a stream without splitting sessions")
     async with AsyncExitStack() as stack:
         stack.enter_context(folder.locked())
         folder.warn_of_others([each.name for each in config.streams])
@@ -60,6 +63,10 @@ async def opened(config: Config) -> AsyncIterator[Daemon]:
 async def _open(
     stack: AsyncExitStack, config: Config, stream: StreamConfig, folder: StateFolder, broker: Address, url: str
 ) -> Stream:
+    if broker.is_nats:
+        from offbeat.daemon.cluster.joining import join
+
+        return await join(stack, config, stream, folder, broker, url)
     path, troubles = folder.stream(stream.name), Troubles(stream.name)
     recipe = Recipe(stream.settings, stream.inputs, stream.options.scores)
     told = receivers(stream.options, Origin(folder.identity(), stream.name, url))

@@ -8,6 +8,7 @@ retained topics `model/NAME/0`, `model/NAME/1` and so on. A checksum tells when 
 
 import asyncio
 import hashlib
+from contextlib import aclosing
 from typing import Any, Literal, TypeAlias
 
 import aiomqtt
@@ -88,6 +89,13 @@ async def fetch(
 ) -> Any:
     """The stream's current model. Raises TimeoutError if it publishes none in time, as during warm-up."""
     address, assembler = resolve(BrokerOptions(broker=broker) if isinstance(broker, str) else broker), Assembler(name)
+    if address.is_nats:
+        from offbeat.daemon.cluster.clients import latest
+
+        async with asyncio.timeout(timeout), aclosing(latest(address, f"{out}/{stream}/model")) as messages:
+            async for topic, payload in messages:
+                if (model := assembler.add(topic, payload)) is not None:
+                    return model
     login: Any = {"username": address.username, "password": address.password, "tls_context": address.tls}
     async with asyncio.timeout(timeout), aiomqtt.Client(address.host, address.port, **login) as client:
         await client.subscribe(f"{out}/{stream}/model/#", qos=1)

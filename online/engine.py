@@ -26,7 +26,7 @@ from offbeat.online.state import State
 from offbeat.online.symbols import Alphabet, Vocabulary
 from offbeat.online.tree.pruning import Criterion, to_automaton
 
-_ALERT_OR_CAUSE = re.compile(r"(?:\d+-)?((?:order|novelty|composition|timing|silence)-[0-9a-f]{8})")
+ALERT_OR_CAUSE = re.compile(r"(?:\d+-)?((?:order|novelty|composition|timing|silence)-[0-9a-f]{8})")
 _MAX_MUTES = 1000
 
 
@@ -105,7 +105,7 @@ class Engine:
         out, policy = Output(), self._desk.ledger.policy
         match command:
             case Accept(alert):
-                match = _ALERT_OR_CAUSE.fullmatch(alert)
+                match = ALERT_OR_CAUSE.fullmatch(alert)
                 if not match or match[1] not in (*policy.causes, *policy.accepted):
                     raise InputError(f"{alert!r} is not the id or cause of a recent alert")
                 policy.accepted = list(dict.fromkeys([*policy.accepted, match[1]]))

@@ -1,5 +1,6 @@
 """Names for symbol ids. The alphabet is open: a name gets the next id when it first arrives."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -41,6 +42,9 @@ class Vocabulary(Protocol):
         of the run, however the stream was cut. The caller asks again with the remaining rows.
         """
 
+    def look_up(self, values: Sequence[str]) -> list[int]:
+        """The id of each value, or UNSEEN for one that `encode` would learn from. This learns nothing."""
+
     def state(self) -> State: ...
 
     def restore(self, state: State) -> None: ...
@@ -73,6 +77,10 @@ class Alphabet:
         if len(self.names) == MAX_SYMBOLS:
             self.overflowed += int(np.count_nonzero(ids == self.ids[OTHER]))
         return Run(ids, [])
+
+    def look_up(self, values: Sequence[str]) -> list[int]:
+        new = self.ids[OTHER] if len(self.names) == MAX_SYMBOLS else UNSEEN
+        return [self.ids.get(name, new) for name in values]
 
     def state(self) -> State:
         return {"names": list(self.names), "overflowed": self.overflowed}

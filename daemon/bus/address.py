@@ -5,6 +5,7 @@ import logging
 import os
 import ssl
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -13,7 +14,8 @@ from offbeat.online.errors import SettingError
 
 log = logging.getLogger(__name__)
 
-_PORTS = {"mqtt": 1883, "mqtts": 8883, "embedded": 0}
+_PORTS = {"mqtt": 1883, "mqtts": 8883, "nats": 4222, "tls": 4222, "embedded": 0}
+_SECURE = {"mqtt": "mqtts", "mqtts": "mqtts", "nats": "tls", "tls": "tls", "embedded": "mqtts"}
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,10 @@ class Address:
     username: str | None = None
     password: str | None = field(default=None, repr=False)
     tls: ssl.SSLContext | None = None
+
+    @property
+    def is_nats(self) -> bool:
+        return self.scheme in ("nats", "tls")
 
     def __str__(self) -> str:
         return f"{'mqtt' if self.scheme == 'embedded' else self.scheme}://{join(self.host, self.port)}"
@@ -66,7 +72,9 @@ def resolve(options: BrokerOptions) -> Address:
     except ValueError:
         url, port = urlsplit(""), None
     if url.scheme not in _PORTS or not url.hostname or url.path.strip("/") or url.query or url.fragment:
-        raise SettingError("--broker must be mqtt://HOST[:PORT], mqtts://HOST[:PORT] or embedded")
+        raise SettingError("--broker must be mqtt://HOST[:PORT], the same with mqtts, nats or tls, or embedded")
+    if _SECURE[url.scheme] == "tls" and not find_spec("nats"):
+        raise SettingError("NATS needs the nats extra: in offbeat's folder, run pip install '.[nats]'")
     if url.scheme == "embedded" and not is_loopback(url.hostname):
         raise SettingError("the embedded broker has no passwords, so it listens only on loopback")
     username = options.username or (url.username and unquote(url.username))
@@ -74,15 +82,17 @@ def resolve(options: BrokerOptions) -> Address:
     if password and not username:
         raise SettingError("a password needs --username")
     if password and not tls and not is_loopback(url.hostname):
-        log.warning("the password goes to %s unencrypted; mqtts:// would protect it", url.hostname)
+        log.warning("the password goes to %s unencrypted; %s:// would protect it", url.hostname, _SECURE[url.scheme])
     return Address(url.scheme, url.hostname, port or _PORTS[url.scheme], options.mqtt_version, username, password, tls)
 
 
 def _tls(scheme: str, options: BrokerOptions) -> ssl.SSLContext | None:
     files = [path for path in (options.ca_file, options.cert_file, options.key_file) if path]
-    if scheme != "mqtts":
+    if scheme != _SECURE[scheme]:
         if files:
-            raise SettingError("certificates are given, but the broker's address does not start with mqtts://")
+            raise SettingError(
+                f"certificates are given, but the broker's address does not start with {_SECURE[scheme]}://"
+            )
         return None
     if options.key_file and not options.cert_file:
         raise SettingError("--key-file needs --cert-file")

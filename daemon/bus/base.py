@@ -96,10 +96,14 @@ class Bus(Protocol):
     window: int
     """How many messages the broker is likely to send before it waits for acknowledgements."""
     max_payload: int
-    subscribed: bool
-    connections: int
     repeats: int
     """Messages that came again, and were not counted again."""
+
+    @property
+    def subscribed(self) -> bool: ...
+
+    @property
+    def connections(self) -> int: ...
 
     @property
     def behind(self) -> bool:

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from threading import Thread
+from typing import Any
 
 import aiomqtt
 
@@ -56,10 +57,18 @@ class _Sender:
             await asyncio.sleep(delay := min(2 * delay, 10))
 
 
+def _sender_for(address: Address, topic: str) -> Any:
+    if not address.is_nats:
+        return _Sender(address, topic)
+    from offbeat.daemon.cluster.clients import NatsSender
+
+    return NatsSender(address, topic)
+
+
 @contextmanager
 def sender(address: Address, topic: str) -> Iterator[Callable[[bytes], None]]:
     """Gives a function that publishes at QoS 1. A thread keeps the connection alive between calls."""
-    loop, inner = asyncio.new_event_loop(), _Sender(address, topic)
+    loop, inner = asyncio.new_event_loop(), _sender_for(address, topic)
     Thread(target=loop.run_forever, daemon=True).start()
     try:
         asyncio.run_coroutine_threadsafe(inner.open(), loop).result()

@@ -57,6 +57,10 @@ def compile() -> None:
     """Compile the daemon's kernels now, not at its first start."""
     _compile(InputOptions(), InputOptions(id="id"), InputOptions(format="text"), InputOptions(format="msgpack"))
 
+    from offbeat.online.sharing.rehearsal import rehearse
+
+    rehearse()
+
 
 def _compile(*kinds: InputOptions) -> None:
     from offbeat.daemon.pipeline import Recipe

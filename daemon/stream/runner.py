@@ -43,10 +43,11 @@ class Stream:
         bus: Bus,
         troubles: Troubles,
         receivers: Sequence[Receiver] = (),
+        worker: Worker | None = None,
     ) -> None:
         self.receivers = receivers
         self.name, self.config, self.bus, self.troubles = config.name, config, bus, troubles
-        self.worker, self._durable = Worker(durable), durable
+        self.worker, self._durable = worker or Worker(durable), durable
         self.chores = Chores(self.worker, Published(folder, self.name), config.options, troubles)
         as_msgpack = config.options.out_format == "msgpack"
         self._publisher = Publisher(bus, self.worker, self.chores, troubles, as_msgpack=as_msgpack)

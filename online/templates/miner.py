@@ -148,6 +148,15 @@ class Templates:
             self.overflowed += int(np.count_nonzero(ids == MAX_TEMPLATES))
         return Run(ids, [])
 
+    def look_up(self, values: Sequence[str]) -> list[int]:
+        return [self._known[line] if line in self._known else self._look_up(line) for line in values]
+
+    def _look_up(self, line: str) -> int:
+        family, words = self._family(line)
+        if (symbol := family.find(words)) is not None:
+            return self._remember(line, symbol)
+        return MAX_TEMPLATES if len(self.names) > MAX_TEMPLATES else UNSEEN
+
     def _family(self, line: str) -> tuple[_Family, Words]:
         parts = _split(line)
         gaps = tuple(parts[::2])

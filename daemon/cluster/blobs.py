@@ -1,0 +1,49 @@
+"""Values of any size, in messages of the size that the server allows."""
+
+import hashlib
+import zlib
+
+import msgspec
+
+from offbeat.daemon.cluster.jetstream import JetStream
+from offbeat.online.state import State
+from offbeat.storage.packing import pack, unpack
+
+
+class Blob(msgspec.Struct):
+    """Holds the bytes if they are few, and otherwise says where they are: in SUBJECT.0, SUBJECT.1 and so on."""
+
+    sha256: str
+    subject: str = ""
+    chunks: int = 0
+    first: int = 0
+    """The sequence number of the first chunk."""
+    data: bytes = b""
+
+
+async def put(js: JetStream, subject: str, data: bytes, *, inline: bool = False) -> Blob:
+    digest, size = hashlib.sha256(data).hexdigest(), js.chunk
+    if inline and len(data) <= size - 256:
+        return Blob(digest, data=data)
+    starts = range(0, len(data), size)
+    numbers = [await js.publish(f"{subject}.{number}", data[at : at + size]) for number, at in enumerate(starts)]
+    return Blob(digest, subject, len(numbers), numbers[0])
+
+
+async def get(js: JetStream, stream: str, blob: Blob) -> bytes | None:
+    """None if it has been replaced, removed or damaged."""
+    pieces = [blob.data]
+    for number in range(blob.chunks):
+        if not (stored := await js.last(stream, f"{blob.subject}.{number}")):
+            return None
+        pieces.append(stored.data)
+    data = b"".join(pieces)
+    return data if hashlib.sha256(data).hexdigest() == blob.sha256 else None
+
+
+def squeeze(state: State) -> bytes:
+    return zlib.compress(pack(state), 1)
+
+
+def swell(data: bytes) -> State:
+    return unpack(zlib.decompress(data))

@@ -1,0 +1,125 @@
+"""Keeps input flowing into the logs: takes this worker's turns at the input, and repairs the gaps in its own log."""
+
+import asyncio
+import time
+from collections import deque
+
+from offbeat.daemon.cluster.layout import Tenure
+from offbeat.daemon.cluster.router import Router
+from offbeat.daemon.cluster.streams import Streams
+from offbeat.daemon.cluster.tap import Tap
+from offbeat.daemon.cluster.worker import LogWorker
+from offbeat.daemon.tasks import first_of
+from offbeat.online.errors import StateError
+
+_LINGER = 0.004
+"""For each worker. Every turn writes to every log, so with more workers a turn should carry more."""
+_LOOK, _OVERDUE = 0.5, 2.0
+"""Input that was in the stream this long ago should have been applied."""
+_SILENT = 10.0
+
+
+class Intake:
+    def __init__(self, streams: Streams, tenure: Tenure, router: Router, worker: LogWorker) -> None:
+        self._streams, self._tenure, self._router, self._worker = streams, tenure, router, worker
+        self._ends: deque[tuple[float, int]] = deque()
+        """When the input stream was last asked, and where it then ended."""
+        self._start, self._reading = 0, False
+        self.stopping = asyncio.Event()
+
+    @property
+    def flowing(self) -> bool:
+        return self._reading and bool(self._ends) and time.monotonic() - self._ends[-1][0] < _SILENT
+
+    @property
+    def behind(self) -> bool:
+        return not self._ends or self._worker.input < self._ends[0][1]
+
+    @property
+    def backlog(self) -> float:
+        """How long ago the input arrived that was last applied, while there is more."""
+        return max(time.time() - self._worker.arrived, 0.0) if self._ends and self.behind else 0.0
+
+    async def run(self) -> None:
+        """After `stopping`, it routes what it has in hand and returns."""
+        await first_of(self._watch(), self._alone() if self._router.reader.remembers else self._in_turns())
+
+    async def _watch(self) -> None:
+        shrunk = 0
+        while True:
+            applied, now = self._worker.input, time.monotonic()
+            self._start, end = await self._streams.bounds()
+            shrunk = shrunk + 1 if end < applied else 0
+            if shrunk > _SILENT / _LOOK:
+                raise StateError(f"the JetStream stream {self._streams.input} has been replaced; start again")
+            self._ends.append((now, end))
+            while len(self._ends) > 1 and now - self._ends[1][0] >= _OVERDUE:
+                self._ends.popleft()
+            await asyncio.sleep(_LOOK)
+
+    async def _stall(self) -> None:
+        """Returns when overdue input has not come for a while, although the log is being read."""
+        position, since = -1, 0.0
+        while position != self._worker.input or time.monotonic() - since < _OVERDUE:
+            if position != self._worker.input or not self.behind or self._worker.busy:
+                position, since = self._worker.input, time.monotonic()
+            await asyncio.sleep(_LOOK / 2)
+
+    async def _in_turns(self) -> None:
+        streams, layout = self._streams, self._tenure.layout
+        async with Tap(streams.js, streams.input, None, layout.start, self._tenure.consumer(layout)) as tap:
+            self._reading = True
+            await first_of(self._take_turns(tap), self._repair())
+
+    async def _take_turns(self, tap: Tap) -> None:
+        taken = []
+
+        async def take() -> None:
+            if tap.idle:  # Only then, because the others wait for whatever it holds.
+                await self._worker.until(lambda: not self._worker.backlog)
+            taken.extend(await tap.take(_LINGER * self._tenure.place.workers))
+
+        while not self.stopping.is_set():
+            await first_of(take(), self.stopping.wait())
+            await self._router.deal(taken)
+            taken.clear()
+        await self._router.deal(await tap.drain())
+
+    async def _repair(self) -> None:
+        while True:
+            await self._stall()
+            goal = await self._worker.call(lambda: self._worker.durable.pipeline.sequencer.furthest)
+            while await self._repair_next() and self._worker.input < goal:
+                pass
+
+    async def _repair_next(self) -> bool:
+        async with Tap(self._streams.js, self._streams.input, None, self._worker.input) as tap:
+            through = await self._keep(tap)
+        if through:
+            await first_of(self._worker.until(lambda: self._worker.input >= through), self._stall())
+        return bool(through)
+
+    async def _alone(self) -> None:
+        async def read() -> None:
+            pipeline = self._worker.durable.pipeline
+            position, memory = await self._worker.call(lambda: (pipeline.sequencer.position, pipeline.reader.state()))
+            self._router.reader.restore(memory)
+            async with Tap(self._streams.js, self._streams.input, None, position) as tap:
+                self._reading = True
+                while True:
+                    await self._worker.until(lambda: not self._worker.backlog)
+                    await self._keep(tap)
+
+        while not self.stopping.is_set():
+            await first_of(read(), self._stall(), self.stopping.wait())
+
+    async def _keep(self, tap: Tap) -> int:
+        """Routes the tap's next messages to this worker. Returns the position that they reach, or 0."""
+        after, start = tap.after, self._start
+        deliveries = await tap.take(_LINGER)
+        through = deliveries[-1].sequence if deliveries else start
+        if through <= after:
+            return 0
+        tap.after = max(tap.after, through)
+        await self._router.keep(deliveries, after, through)
+        return through

@@ -1,0 +1,197 @@
+"""Who owns what, in keys that change only by compare-and-set. The worker that started last always wins.
+
+The key `layout` says how many workers there are, and what they start from. Each has a *seat*, which names its holder
+and its checkpoint. A worker takes its seat as it starts, so a stale twin can store no further checkpoint. One that
+starts with another number of workers first seals every seat, and then begins a new epoch from their checkpoints.
+"""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from offbeat.daemon.cluster.blobs import Blob
+from offbeat.daemon.cluster.jetstream import Refusal
+from offbeat.daemon.cluster.streams import Streams
+from offbeat.online.errors import StateError
+from offbeat.online.sharing.partitions import PARTITIONS, Place
+
+log = logging.getLogger(__name__)
+
+FORMAT = 1
+"""Covers all that workers keep in JetStream."""
+_WAIT_FOR_SEED = 30
+"""Tenths of a second that the others leave worker 0 to bring a trained model."""
+
+
+class Fenced(StateError):
+    """Another worker has taken over."""
+
+
+class Saved(Struct):
+    """A checkpoint, and where its worker stood."""
+
+    place: Place
+    state: Blob
+    input: int
+    log: int = 0
+    files: dict[str, Blob] = {}
+    """Model versions and the last snapshots, by their path in the stream's folder."""
+
+
+class Heritage(Struct):
+    saved: Saved
+    first: int
+    stop: int
+    """The partitions for which it is the newest state."""
+    foreign: bool = False
+    """Its position is not one in the present input stream."""
+
+
+class Layout(Struct):
+    identity: str
+    input: str
+    workers: int
+    start: int
+    """The input position from which this epoch's routers read."""
+    epoch: int = 0
+    heritage: list[Heritage] = []
+    format: int = FORMAT
+
+    @property
+    def tag(self) -> str:
+        return f"{self.identity}-{self.epoch}"
+
+
+class Seat(Struct):
+    holder: str = ""
+    """Empty once it is sealed."""
+    saved: Saved | None = None
+
+
+class Tenure:
+    """One worker's hold on its seat."""
+
+    layout: Layout
+    place: Place
+    seat: Seat
+    term: int
+    """Greater than that of any earlier holder."""
+
+    def __init__(self, streams: Streams) -> None:
+        self._streams, self._js = streams, streams.js
+        self.key = f"{streams.work}.key"
+        self.seeded = self.lost_input = False
+
+    async def begin(self, worker: int, workers: int) -> None:
+        while True:
+            revision, self.layout = await self.agree(worker, workers, None)
+            self.place = Place(worker, workers, self.layout.epoch)
+            sequence, seat = await self._seat(self.layout, worker)
+            first, last = await self._streams.bounds()
+            stood = seat.saved.input if seat.saved else self.layout.start
+            lost = self.layout.input != self._streams.input or stood > last
+            if lost or self.layout.workers != workers or (sequence and not seat.holder):
+                self.lost_input |= lost
+                await self._deal_anew(revision, workers, first if lost else None)
+                continue
+            self.seat = Seat(secrets.token_hex(8), seat.saved)
+            if term := await self._swap(self._seat_key(self.layout, worker), sequence, self.seat):
+                self.term = self._sequence = term
+                return
+
+    async def save(self, saved: Saved) -> None:
+        seat = Seat(self.seat.holder, saved)
+        while not (sequence := await self._swap(self._seat_key(self.layout, self.place.worker), self._sequence, seat)):
+            # A save that was cancelled may have gone through.
+            self._sequence, found = await self._seat(self.layout, self.place.worker)
+            self._check_seat(found)
+        self.seat, self._sequence = seat, sequence
+
+    def notice(self, subject: str, sequence: int, data: bytes) -> None:
+        """Takes each change of a key. Raises Fenced."""
+        if subject == f"{self.key}.layout" and (layout := _decode_layout(data)).tag != self.layout.tag:
+            raise Fenced(f"the stream has been dealt anew, to {layout.workers} workers, so this one stops")
+        if subject == self._seat_key(self.layout, self.place.worker) and sequence > self.term:
+            self._check_seat(msgspec.msgpack.decode(data, type=Seat))
+
+    async def all_saved(self) -> bool:
+        """Whether the earlier epochs are no longer needed."""
+        for worker in range(self.layout.workers):
+            if not (await self._seat(self.layout, worker))[1].saved:
+                return False
+        return True
+
+    def consumer(self, layout: Layout) -> str:
+        return f"offbeat-{self._streams.name}-{layout.tag}"
+
+    def _check_seat(self, seat: Seat) -> None:
+        if not seat.holder:
+            raise Fenced("the stream is being dealt anew, to another number of workers, so this one stops")
+        if seat.holder != self.seat.holder:
+            raise Fenced(f"another worker {self.place.worker}/{self.place.workers} has started, so this one stops")
+
+    async def agree(self, worker: int, workers: int, seed: Callable[[], Awaitable[Saved]] | None) -> tuple[int, Layout]:
+        """The layout and its revision. If there is none yet, `seed` stores what the state folder has learned."""
+        patience = 0 if seed or worker == 0 else _WAIT_FOR_SEED
+        while not (stored := await self._js.last(self._streams.keys, f"{self.key}.layout")):
+            if (patience := patience - 1) >= 0:
+                await asyncio.sleep(0.1)
+                continue
+            heritage = [Heritage(await seed(), 0, PARTITIONS, foreign=True)] if seed else []
+            start, _ = await self._streams.bounds()
+            layout = Layout(secrets.token_hex(6), self._streams.input, workers, start, heritage=heritage)
+            self.seeded = bool(await self._swap(f"{self.key}.layout", 0, layout) and seed)
+        return stored.sequence, _decode_layout(stored.data)
+
+    async def _deal_anew(self, revision: int, workers: int, restart: int | None) -> None:
+        """`restart` is where to read from, if the old positions mean nothing any more."""
+        old, heritage, starts = self.layout, [], []
+        for worker in range(old.workers):
+            saved, partitions = await self._seal(old, worker), Place(worker, old.workers).partitions
+            first, stop = int(partitions[0]), int(partitions[-1]) + 1
+            starts.append(saved.input if saved else old.start)
+            if saved:
+                heritage.append(Heritage(saved, first, stop))
+            else:
+                clipped = (
+                    replace(each, first=max(each.first, first), stop=min(each.stop, stop)) for each in old.heritage
+                )
+                heritage += [each for each in clipped if each.first < each.stop]
+        if restart is not None:
+            heritage = [replace(each, foreign=True) for each in heritage]
+        start = min(starts) if restart is None else restart
+        new = Layout(old.identity, self._streams.input, workers, start, old.epoch + 1, heritage)
+        if await self._swap(f"{self.key}.layout", revision, new):
+            log.info("%s: dealt the partitions of %d workers to %d", self._streams.name, old.workers, workers)
+            await self._js.purge(self._streams.log, f"{self._streams.work}.log.{old.tag}.>")
+            with suppress(Refusal):
+                await self._js.attempt(f"$JS.API.CONSUMER.DELETE.{old.input}.{self.consumer(old)}", b"")
+
+    async def _seal(self, layout: Layout, worker: int) -> Saved | None:
+        while True:
+            sequence, seat = await self._seat(layout, worker)
+            sealed = sequence and not seat.holder
+            if sealed or await self._swap(self._seat_key(layout, worker), sequence, Seat("", seat.saved)):
+                return seat.saved
+
+    def _seat_key(self, layout: Layout, worker: int) -> str:
+        return f"{self.key}.{layout.tag}.seat.{worker}"
+
+    async def _seat(self, layout: Layout, worker: int) -> tuple[int, Seat]:
+        stored = await self._js.last(self._streams.keys, self._seat_key(layout, worker))
+        return (stored.sequence, msgspec.msgpack.decode(stored.data, type=Seat)) if stored else (0, Seat())
+
+    async def _swap(self, key: str, after: int, value: Struct) -> int | None:
+        return await self._js.swap(self._streams.keys, key, after, msgspec.msgpack.encode(value))
+
+
+def _decode_layout(data: bytes) -> Layout:
+    if msgspec.msgpack.decode(data).get("format") != FORMAT:
+        raise StateError("the stream's state in JetStream was written by a newer release of offbeat: upgrade")
+    return msgspec.msgpack.decode(data, type=Layout)

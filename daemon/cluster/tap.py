@@ -1,0 +1,166 @@
+"""Reading a stream through a pull consumer. Nothing is acknowledged: a reader's own state says where it is."""
+
+import asyncio
+import secrets
+import time
+from contextlib import suppress
+from typing import NamedTuple, Self
+
+import msgspec
+import nats.errors
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+
+from offbeat.daemon.cluster.jetstream import JetStream, Refusal, heed_cancellation
+
+_MESSAGES, _BYTES = 10_000, 4 << 20
+"""How much one pull asks for."""
+_EXPIRY, _GRACE = 2.0, 2.0
+"""A pull ends after this long. If the server does not say so in time, the consumer is taken to be lost."""
+_NANO = 10**9
+
+
+class Delivery(NamedTuple):
+    sequence: int
+    subject: bytes
+    data: bytes
+    time: float
+    """When the stream stored it."""
+
+
+class Tap:
+    """Gives the messages after a sequence number, each once and in order.
+
+    Taps with one `shared` name take turns instead. What a tap has pulled is then lost to all if it fails.
+    """
+
+    def __init__(self, js: JetStream, stream: str, subject: str | None, after: int, shared: str | None = None) -> None:
+        self._js, self._stream, self._subject, self._shared = js, stream, subject, shared
+        self.after = after
+        self.pending = 0
+        """How many messages the server last said were still to come."""
+        self._name = ""
+        self._inbox: Subscription | None = None
+        self._buffer: list[Delivery] = []
+        self._news = asyncio.Event()
+        self._count = self._left = self._connection = 0
+        self._deadline, self._broken = 0.0, True
+
+    async def __aenter__(self) -> Self:
+        await self._open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._close()
+
+    @property
+    def idle(self) -> bool:
+        """Whether it holds no message, and expects none."""
+        return not self._left and not self._buffer
+
+    async def take(self, linger: float = 0.0) -> list[Delivery]:
+        """What has come, or nothing if a pull has ended empty. It lingers for as long as more keeps coming."""
+        if not self._buffer:
+            await self._wait()
+        size, until = 0, time.monotonic() + 20 * linger
+        while linger and self._left and size < (size := len(self._buffer)) and time.monotonic() < until:
+            await asyncio.sleep(linger)
+            if not self.pending:
+                break
+        taken, self._buffer = self._buffer, []
+        return taken
+
+    async def drain(self) -> list[Delivery]:
+        """Stop pulling, and give whatever was on its way."""
+        with suppress(nats.errors.Error, OSError):
+            if self._inbox:
+                await self._inbox.unsubscribe()
+            await self._js.client.flush(1)
+        self._inbox, self._left, taken, self._buffer = None, 0, self._buffer, []
+        return taken
+
+    async def _wait(self) -> None:
+        if self._broken or self._connection != self._js.connections:
+            await self._open()
+        self._news.clear()
+        if not self._left:
+            await self._pull()
+        if self._buffer or self._broken:
+            return
+        try:
+            async with asyncio.timeout(self._deadline - time.monotonic()):
+                await self._news.wait()
+        except TimeoutError:
+            self._broken = True
+
+    async def _pull(self) -> None:
+        assert self._inbox is not None
+        most = max(_BYTES, 2 * self._js.client.max_payload)
+        request = {"batch": _MESSAGES, "max_bytes": most, "expires": int(_EXPIRY * _NANO)}
+        self._left, self._deadline = _MESSAGES, time.monotonic() + _EXPIRY + _GRACE
+        try:
+            subject = f"$JS.API.CONSUMER.MSG.NEXT.{self._stream}.{self._name}"
+            await self._js.client.publish(subject, msgspec.json.encode(request), reply=self._inbox.subject)
+        except (nats.errors.Error, OSError):
+            self._broken = True
+        heed_cancellation()
+
+    def _deliver(self, subject: bytes, about: list[bytes], data: bytes) -> None:
+        sequence = int(about[2])
+        if not self._shared:
+            self._count += 1
+            self._broken |= int(about[3]) != self._count or sequence <= self.after
+        if self._shared or not self._broken:
+            self._buffer.append(Delivery(sequence, subject, data, int(about[4]) / _NANO))
+            self.after, self.pending = sequence, int(about[5])
+        self._left = max(self._left - 1, 0)
+        self._news.set()
+
+    async def _on_status(self, message: Msg) -> None:
+        headers = message.headers or {}
+        if self._inbox is None or message.subject != self._inbox.subject:
+            return
+        if headers.get("Status") == "408":
+            self.pending = 0
+        elif "MaxBytes" not in headers.get("Description", "") and "Batch" not in headers.get("Description", ""):
+            await asyncio.sleep(0.1)
+            self._broken = True
+        self._left = 0
+        self._news.set()
+
+    async def _open(self) -> None:
+        while True:
+            await self._close()
+            self._name, self._count, self._left = self._shared or f"offbeat-{secrets.token_hex(8)}", 0, 0
+            self._connection = self._js.connections
+            with suppress(Refusal, nats.errors.Error, OSError):
+                await self._create()
+                self._inbox = await self._js.client.subscribe(self._js.client.new_inbox(), cb=self._on_status)
+                break
+            await asyncio.sleep(0.2)
+            await self._js.api(f"STREAM.INFO.{self._stream}")  # This waits for the stream, or says that it is gone.
+        self._js.taps[self._name.encode()], self._broken = self._deliver, False
+
+    async def _create(self) -> None:
+        """A private consumer lives on one server. If that is down, one of another name is likely to go elsewhere."""
+        where = f"{self._stream}.{self._name}"
+        config = {"name": self._name, "ack_policy": "none", "filter_subject": self._subject or ""}
+        start = {"deliver_policy": "by_start_sequence", "opt_start_seq": self.after + 1}
+        if self._shared:
+            with suppress(Refusal):
+                await self._js.attempt(f"$JS.API.CONSUMER.INFO.{where}", b"")
+                return
+            life = {"durable_name": self._name}
+        else:
+            life = {"num_replicas": 1, "mem_storage": True, "inactive_threshold": 15 * _NANO}  # type: ignore[dict-item]
+        request = {"stream_name": self._stream, "config": config | start | life}
+        created = await self._js.attempt(f"$JS.API.CONSUMER.CREATE.{where}", msgspec.json.encode(request))
+        self.pending = created.get("num_pending", 0)
+
+    async def _close(self) -> None:
+        """The server removes a private consumer that nobody pulls from."""
+        self._js.taps.pop(self._name.encode(), None)
+        inbox, self._inbox = self._inbox, None
+        with suppress(nats.errors.Error, OSError):
+            if inbox:
+                await inbox.unsubscribe()
