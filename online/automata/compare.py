@@ -1,18 +1,24 @@
 """What changed between two automata, and whether they behave alike."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable
+from functools import partial
 from math import isfinite
+from typing import Any, TypeAlias
 
 import numpy as np
 from msgspec import Struct
 
+from offbeat.online.automata.drawing import describe
 from offbeat.online.automata.graph import Automaton
-from offbeat.online.automata.machines import Acceptor, Dfa, Machine, Nfa, Transducer
+from offbeat.online.automata.machines import MAX_SUBSETS, Acceptor, Dfa, Machine, Nfa, Transducer
 from offbeat.online.automata.measures import divergence
-from offbeat.online.automata.pdfa import Pdfa
+from offbeat.online.automata.pdfa import Pfa
 from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
 from offbeat.online.symbols import END, UNSEEN
+
+_Pair: TypeAlias = tuple[Hashable, Hashable]
 
 
 class Tally(Struct):
@@ -44,7 +50,7 @@ def compare(old: Automaton, new: Automaton) -> Change:
     if not isinstance(old, Machine) and not isinstance(new, Machine):
         bits = divergence(new, old).per_event
         change.divergence = bits if isfinite(bits) else None
-    elif any(isinstance(old, kind) and isinstance(new, kind) for kind in (Acceptor, Transducer)):
+    elif _are_comparable(old, new):
         change.counterexample = counterexample(old, new)
     return change
 
@@ -58,14 +64,18 @@ def equivalent(one: Automaton, other: Automaton) -> bool:
 
 def counterexample(one: Automaton, other: Automaton) -> list[str] | None:
     """A shortest string on which two acceptors, or two transducers, disagree."""
-    if not any(isinstance(one, kind) and isinstance(other, kind) for kind in (Acceptor, Transducer)):
+    if not _are_comparable(one, other):
         raise InputError(f"a {type(one).__name__} cannot be compared with a {type(other).__name__}")
+    if isinstance(one, Nfa) and isinstance(other, Nfa) and describe(one) == describe(other):
+        return None
     (our_start, ours), (their_start, theirs) = _observer(one), _observer(other)
     if our_start != their_start:
         return []
-    pairs = [(0, 0)]
-    came_from: dict[tuple[int, int], tuple[tuple[int, int], str] | None] = {(0, 0): None}
+    pairs: list[_Pair] = [(0, 0)]
+    came_from: dict[_Pair, tuple[_Pair, str] | None] = {(0, 0): None}
     for pair in pairs:
+        if len(pairs) > MAX_SUBSETS + one.states * other.states * (Nfa not in (type(one), type(other))):
+            raise InputError(f"the NFAs are too large to compare: they agree on {MAX_SUBSETS:,} sets of states")
         our_moves, their_moves = ours(pair[0]), theirs(pair[1])
         for name in sorted(our_moves.keys() | their_moves.keys()):
             (seen, here), (heard, there) = our_moves.get(name, (None, -1)), their_moves.get(name, (None, -1))
@@ -81,21 +91,29 @@ def counterexample(one: Automaton, other: Automaton) -> list[str] | None:
     return None
 
 
-def _observer(model: Automaton) -> tuple[bool, Callable[[int], dict[str, tuple[Hashable, int]]]]:
+def _observer(model: Automaton) -> tuple[bool, Callable[[Any], dict[str, tuple[Hashable, Hashable]]]]:
     """Whether the empty string is accepted, and for a state, what each symbol shows and where it leads."""
-    machine = model.minimise() if isinstance(model, Nfa) else model
-    assert isinstance(machine, Dfa | Transducer)
-    if isinstance(machine, Dfa):
-        shown: list[Hashable] = [accept or None for accept in machine.accepting[machine.target].tolist()]
+    if isinstance(model, Nfa):
+        return bool(model.accepting[0]), partial(_subset_moves, model)
+    assert isinstance(model, Dfa | Transducer)
+    if isinstance(model, Dfa):
+        shown: list[Hashable] = [accept or None for accept in model.accepting[model.target].tolist()]
     else:
-        shown = list(machine.written())
-    targets = machine.target.tolist()
+        shown = list(model.written())
+    targets = model.target.tolist()
 
-    def moves(state: int) -> dict[str, tuple[Hashable, int]]:
-        edges = machine.moves[state] if state >= 0 else {}
+    def moves(state: int) -> dict[str, tuple[Hashable, Hashable]]:
+        edges = model.moves[state] if state >= 0 else {}
         return {name: (shown[edge], targets[edge]) for name, (edge, *_) in edges.items()}
 
-    return isinstance(machine, Dfa) and bool(machine.accepting[0]), moves
+    return isinstance(model, Dfa) and bool(model.accepting[0]), moves
+
+
+def _subset_moves(model: Nfa, state: int | frozenset[int]) -> dict[str, tuple[Hashable, Hashable]]:
+    """The subset construction, only as far as it is asked for."""
+    states = frozenset([state]) - {-1} if isinstance(state, int) else state
+    after = {name: model.step(states, name) for name in {name for each in states for name in model.moves[each]}}
+    return {name: (model.is_final(subset) or None, subset) for name, subset in after.items()}
 
 
 def _match(old: Automaton, new: Automaton, symbols: Array) -> Array:
@@ -116,13 +134,23 @@ def _match(old: Automaton, new: Automaton, symbols: Array) -> Array:
     return np.array(match)
 
 
-def _onward(model: Automaton, symbols: Array, state: int) -> dict[int | None, int]:
-    """Where each symbol leads. A fallback counts as the edge for no symbol."""
-    span = slice(model.first[state], model.first[state + 1])
-    edges = [*zip(symbols[span].tolist(), model.target[span].tolist(), strict=True)]
-    if isinstance(model, Pdfa):
-        edges.append((None, int(model.fallback[state])))
-    return {symbol: target for symbol, target in edges if target >= 0}
+def _onward(model: Automaton, symbols: Array, state: int) -> dict[tuple[int, int] | None, int]:
+    """Where each symbol's first edge leads, and its second, likeliest first. A fallback is the edge for no symbol."""
+    edges = np.arange(model.first[state], model.first[state + 1])
+    if isinstance(model, Pfa) and not model.deterministic:
+        edges = edges[np.argsort(-model.weight[edges], kind="stable")]
+    onward: dict[tuple[int, int] | None, int] = {}
+    places: Counter[int] = Counter()
+    for symbol, target in zip(symbols[edges].tolist(), model.target[edges].tolist(), strict=True):
+        onward[symbol, places[symbol]] = target
+        places[symbol] += 1
+    if isinstance(model, Pfa):
+        onward[None] = int(model.fallback[state])
+    return {edge: target for edge, target in onward.items() if target >= 0}
+
+
+def _are_comparable(one: Automaton, other: Automaton) -> bool:
+    return any(isinstance(one, kind) and isinstance(other, kind) for kind in (Acceptor, Transducer))
 
 
 def _packed(edges: Array, model: Automaton) -> Array:

@@ -31,7 +31,7 @@ def describe(model: Automaton) -> Drawing:
 def outline(model: Automaton, *, least: float = 0.0) -> Drawing:
     """What a person wants to see: no transition less likely than `least`, and only what the others reach."""
     states, edges = describe(model)
-    edges = [edge for edge in edges if edge.get("probability", 1) >= least and edge["target"] >= 0]
+    edges = [edge for edge in edges if _strength(edge, 1) >= least and edge["target"] >= 0]
     source, target = (np.array([edge[end] for edge in edges], np.int32) for end in ("source", "target"))
     reached = (search(model.states, source, target)[1] >= 0).tolist()
     return Drawing([row for row in states if reached[row["id"]]], [row for row in edges if reached[row["source"]]])
@@ -44,7 +44,7 @@ def records(columns: Columns) -> list[Row]:
 def as_text(drawing: Drawing) -> list[str]:
     """Lines, with each state's likeliest transitions first."""
     lines = {state["id"]: [f"s{state['id']}  {'  '.join(_state_notes(state))}".rstrip()] for state in drawing.states}
-    for edge in sorted(drawing.transitions, key=lambda edge: -edge.get("probability", 0)):
+    for edge in sorted(drawing.transitions, key=lambda edge: -_strength(edge, 0)):
         lines[edge["source"]].append(f"    {_edge_label(edge, ' / ')} -> s{edge['target']}")
     return [line for group in lines.values() for line in group]
 
@@ -67,6 +67,11 @@ def as_dot(model: Automaton, drawing: Drawing) -> str:
     return "\n".join([*lines, '__start0 [shape=none, label=""];', '__start0 -> s0 [label=""];', "}", ""])
 
 
+def _strength(edge: Row, default: float) -> float:
+    weight: float = edge.get("probability", edge.get("weight", default))
+    return abs(weight)
+
+
 def _state_notes(state: Row) -> list[str]:
     notes = [f"after {' '.join(state['name'])}"] if state.get("name") else []
     if state.get("accept"):
@@ -82,8 +87,7 @@ def _edge_label(edge: Row, slash: str) -> str:
     label: str = edge["symbol"]
     if "output" in edge:
         label += slash + (edge["output"] or "")
-    if "probability" in edge:
-        label += f"  {edge['probability']:.3g}"
+    label += "".join(f"  {edge[note]:.3g}" for note in ("probability", "weight") if note in edge)
     if "seconds" in edge:
         label += f"  {edge['seconds']:.3g} s"
     return label

@@ -85,12 +85,12 @@ class Distribution(Automaton):
     def predict(self, prefix: Iterable[object] = ()) -> dict[str, float]:
         """The probability of each next symbol, with `<end>` and `<unseen>`."""
 
-    def bits(self, string: Iterable[object]) -> float:
-        """-log2 of the string's probability, its end included."""
-        return float(self.score(Strings.of([string]))["bits"][0])
+    def bits(self, string: Iterable[object], *, ended: bool = True) -> float:
+        """-log2 of the string's probability, or unless `ended`, of the probability that a string starts so."""
+        return float(self.score(Strings.of([string], ended=ended))["bits"][0])
 
-    def probability(self, string: Iterable[object]) -> float:
-        return float(2.0 ** -self.bits(string))
+    def probability(self, string: Iterable[object], *, ended: bool = True) -> float:
+        return float(2.0 ** -self.bits(string, ended=ended))
 
     def score(self, strings: Strings) -> Columns:
         events = strings.with_ends()
@@ -136,6 +136,14 @@ def search(states: int, source: Array, target: Array, starts: Array | Sequence[i
     queue, distance = np.empty(states, np.int32), np.full(states, -1, np.int32)
     queue[: len(starts)], distance[np.asarray(starts, np.int64)] = starts, 0
     return queue[: _search(first, target[real][order].astype(np.int32), queue, len(starts), distance)], distance
+
+
+def matches(keys: Array, wanted: Array) -> tuple[Array, Array]:
+    """Every pair of an index into `wanted` and an index into `keys` that hold the same value."""
+    order = np.argsort(keys, kind="stable")
+    low, high = np.searchsorted(keys[order], wanted), np.searchsorted(keys[order], wanted, "right")
+    which = np.repeat(np.arange(len(wanted)), high - low)
+    return which, order[np.arange(len(which)) + (low - offsets(high - low)[:-1])[which]]
 
 
 def numbering(states: int, kept: Array) -> Array:

@@ -7,7 +7,7 @@ import random
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, reduce
 from typing import Self
 
 import numpy as np
@@ -90,6 +90,9 @@ class Acceptor(Machine):
         states = frozenset([0])
         for name in string:
             states = self.step(states, str(name))
+        return self.is_final(states)
+
+    def is_final(self, states: frozenset[int]) -> bool:
         return any(self.accepting[state] for state in states)
 
     def step(self, states: frozenset[int], name: str) -> frozenset[int]:
@@ -132,7 +135,8 @@ class Nfa(Acceptor):
     """A state may have several edges for one symbol."""
 
     def score(self, strings: Strings) -> Columns:
-        return {"accept": [self.accepts(string) for string in strings]}
+        step = lru_cache(MAX_SUBSETS)(self.step)
+        return {"accept": [self.is_final(reduce(step, string, frozenset([0]))) for string in strings]}
 
     def minimise(self) -> Dfa:
         """The smallest DFA of the same language, by the subset construction."""
@@ -145,7 +149,7 @@ class Nfa(Acceptor):
                 edges.append((source, name, numbers[after]))
             if len(subsets) > MAX_SUBSETS:
                 raise InputError(f"the NFA needs over {MAX_SUBSETS:,} states as a DFA")
-        return Dfa.of(edges, [i for i, subset in enumerate(subsets) if self.accepting[list(subset)].any()]).minimise()
+        return Dfa.of(edges, [i for i, subset in enumerate(subsets) if self.is_final(subset)]).minimise()
 
 
 @dataclass(frozen=True, eq=False)

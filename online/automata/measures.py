@@ -6,7 +6,7 @@ is a linear system, which is solved exactly up to EXACT_STATES unknowns. Past th
 
 import heapq
 from itertools import combinations
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,9 @@ from offbeat.online.automata.strings import Strings
 from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
 from offbeat.online.symbols import END, UNSEEN
+
+if TYPE_CHECKING:
+    from offbeat.online.automata.hidden.npfa import Npfa
 
 EXACT_STATES = 1000
 _EXACT_CELLS = 1_000_000
@@ -50,11 +53,15 @@ class _Product(NamedTuple):
         return Bits(per_event, per_event / max(float(self.visits @ self.chance[:, -2]), _RESTART))
 
 
-def stationary(model: Pdfa) -> Array:
+def stationary(model: "Pdfa | Npfa") -> Array:
     """Each state's share of the events in the long run, when a new string starts after each end."""
-    if product := _product(model, model):
+    if not isinstance(model, Pdfa) and model.states <= EXACT_STATES:
+        return _long_run(model.flows().T)
+    if isinstance(model, Pdfa) and (product := _product(model, model)):
         return np.bincount(product.state, product.visits, model.states)
-    visits = np.bincount(model.trace(_sample(model).with_ends())[1], minlength=model.states)
+    events = _sample(model).with_ends()
+    path = model.trace(events)[1] if isinstance(model, Pdfa) else np.maximum(model.paths(events), 0)
+    visits = np.bincount(path, minlength=model.states)
     return visits / visits.sum()  # type: ignore[no-any-return]
 
 
@@ -131,9 +138,14 @@ def _product(model: Pdfa, other: Pdfa) -> _Product | None:
     chance, guess, following = map(np.concatenate, zip(*tables, strict=True))
     size = len(numbers)
     flow = np.bincount((following * size + np.arange(size)[:, None]).ravel(), chance.ravel(), size * size)
-    flow = flow.reshape(size, size) / chance.sum(axis=1)
-    visits = np.linalg.solve(np.eye(size) - (1 - _RESTART) * flow, np.eye(1, size)[0])
-    return _Product(np.array(list(numbers)) // other.states, visits / visits.sum(), chance, guess)
+    visits = _long_run(flow.reshape(size, size) / chance.sum(axis=1))
+    return _Product(np.array(list(numbers)) // other.states, visits, chance, guess)
+
+
+def _long_run(flow: Array) -> Array:
+    """Each state's share, given the probability of each step by its target and source."""
+    visits = np.linalg.solve(np.eye(len(flow)) - (1 - _RESTART) * flow, np.eye(1, len(flow))[0])
+    return visits / visits.sum()  # type: ignore[no-any-return]
 
 
 def _sample(model: Automaton) -> Strings:

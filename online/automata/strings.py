@@ -139,6 +139,16 @@ class Strings:
             columns["durations"] = self.split(self.durations.tolist())
         return columns
 
+    def before(self, after: Array) -> Array:
+        """Given the state after each symbol, the state before it. Strings start in state 0."""
+        before = np.append(0, after)[:-1]
+        before[self.first[:-1][self.lengths > 0]] = 0
+        return before
+
+    def at_ends(self, after: Array) -> Array:
+        """Given the state after each symbol, the state that each string ends in."""
+        return np.where(self.lengths > 0, np.append(after, 0)[self.first[1:] - 1], 0)
+
     def sums(self, values: Array) -> Array:
         """Adds up a number for each symbol into one for each string."""
         return np.bincount(np.repeat(np.arange(len(self)), self.lengths), values, len(self)).astype(np.float64)

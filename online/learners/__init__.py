@@ -40,10 +40,22 @@ LEARNERS = {
     "timed-pdfa": Learner("stochastic.timed:timed_pdfa", "timed strings", "bits"),
     "crutchfield": Learner("stochastic.crutchfield:crutchfield", "strings", "bits"),
     "pst": Learner("stochastic.pst:pst", "strings", "bits"),
+    "gaines": Learner("stochastic.gaines:gaines", "strings", "bits"),
+    "baum-welch": Learner("hidden.baum_welch:baum_welch", "strings", "bits", resumes=True),
+    "state-duplication": Learner("hidden.duplication:state_duplication", "strings", "bits"),
+    "model-surgery": Learner("hidden.surgery:model_surgery", "strings", "bits"),
+    "bayesian-merging": Learner("hidden.bayesian:bayesian_merging", "strings", "bits"),
+    "spectral": Learner("hidden.spectral:spectral", "strings", "bits"),
+    "tail-merging": Learner("tails.merging:tail_merging", "strings", "bits"),
+    "auto": Learner("auto:auto", "strings", "bits"),
+    "k-tails": Learner("tails.equal:k_tails", "strings", "accept"),
+    "tail-clustering": Learner("tails.clustering:tail_clustering", "strings", "accept"),
     "edsm": Learner("labelled.edsm:edsm", "labelled strings", "accept"),
     "greedy-russian": Learner("labelled.russian:greedy_russian", "labelled strings", "accept"),
     "trakhtenbrot-barzdin": Learner("labelled.russian:trakhtenbrot_barzdin", "labelled strings", "accept"),
     "porat-feldman": Learner("labelled.porat_feldman:porat_feldman", "labelled strings", "accept"),
+    "oliveira-edwards": Learner("labelled.exact:oliveira_edwards", "labelled strings", "accept"),
+    "random-walk": Learner("labelled.walk:random_walk", "labelled strings", "accept"),
 }
 
 

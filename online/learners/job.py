@@ -33,7 +33,7 @@ class Job:
             self.stopped = self._should_stop()
         return not self.stopped
 
-    def part(self, ticks: int = 1 << 62) -> "Job":
+    def part(self, ticks: int | None = None) -> "Job":
         """A silent share of this job, which stops after `ticks` at the latest."""
-        used_up = after(ticks)
+        used_up = after(ticks or 1 << 62)
         return Job(lambda: not self.spend(TICK) or used_up())

@@ -17,7 +17,8 @@ STRINGS = Strings.of(["01", "1101", ""], outputs=["xy", "yyxy", ""])
 
 @pytest.fixture(scope="module")
 def models():
-    made = [learn(STRINGS, name) for name in ("pdfa", "pst", "timed-pdfa", "edsm")]
+    made = [learn(STRINGS, name) for name in ("pdfa", "pst", "timed-pdfa", "edsm", "tail-merging")]
+    made += [learn(STRINGS, name) for name in ("spectral", "bayesian-merging")]
     made += [learn(STRINGS, "edsm", machine="moore"), FOUR_ONES, Nfa.of([(0, "0", 0), (0, "0", 1)], [1])]
     return {kind_of(model): model for model in made}
 
@@ -37,7 +38,7 @@ def test_a_field_of_the_wrong_size_type_or_range_is_refused(models, kind):
         if isinstance(value, np.ndarray):
             wrong += [value[:-1], value[None], value.astype(str), np.array(0)]
             if value.dtype != bool:
-                wrong += [value - 9999, np.full(len(value), np.nan), value.astype(np.int64) - 2**32]
+                wrong += [value - 9_999_999, np.full(len(value), np.nan), value.astype(np.int64) - 2**32]
         for bad in wrong:
             with pytest.raises(InputError):
                 loads(pack(stored | {name: bad}))

@@ -42,12 +42,16 @@ class Counts:
     @classmethod
     def traced(cls, model: Pdfa, events: Strings) -> "Counts":
         """What the events do in a model. Each step that they take becomes an edge, and other edges go."""
-        _, before, after = model.trace(events)
+        return cls.along(events, model.trace(events)[2], model.states)
+
+    @classmethod
+    def along(cls, events: Strings, after: Array, states: int) -> "Counts":
+        """From the state after each event, in some deterministic automaton."""
         width = len(events.alphabet) + 1
-        keys, edge, count = tally(before.astype(np.int64) * width + (events.symbols - END))
+        keys, edge, count = tally(events.before(after) * width + (events.symbols - END))
         target = np.empty(len(keys), np.int32)
         target[edge] = np.where(events.symbols == END, NO_STATE, after)
-        return cls(model.states, keys // width, keys % width + END, target, count).trimmed()[0]
+        return cls(states, keys // width, keys % width + END, target, count).trimmed()[0]
 
     @cached_property
     def totals(self) -> Array:

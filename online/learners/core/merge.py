@@ -46,7 +46,8 @@ class Merging(NamedTuple):
     theirs: Array
     """Scratch space for a walk over pairs: nodes on the red side, and on the blue side."""
     log: Array
-    """Rows of (row, column, old value), from index 1. `log[0, 0]` is how many can still be undone."""
+    """Rows of (row, column, old value), from index 1. `log[0, 0]` is how many can still be undone, and `log[0, 1]`
+    the pairs of nodes that trials have looked at."""
     sums: Array
     """A row of real numbers for each edge, which a fold adds up like COUNT. It may have no columns."""
 
@@ -59,6 +60,11 @@ class Merging(NamedTuple):
     @property
     def states(self) -> Array:
         return self.reds[1 : self.reds[0] + 1]
+
+    def take_effort(self) -> float:
+        """The steps of work that trials have taken since the last call."""
+        pairs, self.log[0, 1] = int(self.log[0, 1]), 0
+        return 10_000 + 15.0 * pairs
 
     def edges(self) -> tuple[Array, Array, Array]:
         """The states' edges: each one's row, source and target. The target of an edge not yet settled is NO_STATE."""
@@ -145,10 +151,11 @@ def _fold(work: Merging, red: int, blue: int, trial: bool) -> int:
     """
     nodes, hosts, edges, log = work.nodes, work.ours, work.theirs, work.log
     logged = _write(nodes, log, log[0, 0], blue, TARGET, red)
-    agreed = waiting = 0
+    agreed = waiting = pairs = 0
     host, edge, twin = red, blue, 0
     while True:
         # Here `edge` leads to a node that becomes one with `host`, and `twin` is the red side's edge beside it.
+        pairs += 1
         for row, column in ((host, LABEL), (twin, OUTPUT)):
             if nodes[edge, column] and (twin or column == LABEL):
                 if not nodes[row, column]:
@@ -188,7 +195,7 @@ def _fold(work: Merging, red: int, blue: int, trial: bool) -> int:
             break
         host = nodes[twin, TARGET]
     if trial:
-        log[0, 0] = logged
+        log[0, 0], log[0, 1] = logged, log[0, 1] + pairs
     return agreed
 
 

@@ -18,7 +18,7 @@ def trakhtenbrot_barzdin(strings: Strings, *, machine: Kind = "auto") -> Dfa | M
     work = labelled_tree(strings, machine)
     tree = work.nodes.copy()
     _run_on_tails(work, tree)
-    if not _tails_agree(work.nodes, tree, work.ours, work.theirs, work.states[0], work.states[0]):
+    if not tails_agree(work.nodes, tree, work.ours, work.theirs, work.states[0], work.states[0]):
         raise InputError("trakhtenbrot-barzdin needs every string up to some length; for a sparse sample, use edsm")
     return merged_machine(work, strings, machine)
 
@@ -39,7 +39,7 @@ def _differ(one: int, other: int) -> bool:
 
 
 @lean
-def _tails_agree(graph: Array, tree: Array, ours: Array, theirs: Array, red: int, blue: int) -> bool:
+def tails_agree(graph: Array, tree: Array, ours: Array, theirs: Array, red: int, blue: int) -> bool:
     ours[0], theirs[0] = red, blue
     at, size = 0, 1
     while at < size:
@@ -63,7 +63,7 @@ def _first_alike(work: Merging, tree: Array) -> tuple[int, int]:
         red = work.reds[i]
         # The root may have had no label of its own, and have taken one from an earlier merge.
         clash = _differ(work.nodes[red, LABEL], tree[blue, LABEL])
-        if not clash and _tails_agree(tree, tree, work.ours, work.theirs, red, blue):
+        if not clash and tails_agree(tree, tree, work.ours, work.theirs, red, blue):
             return blue, red
     return blue, PROMOTE
 

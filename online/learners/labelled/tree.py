@@ -22,8 +22,7 @@ def labelled_tree(strings: Strings, machine: Kind) -> Merging:
     rank(tree)
     if (machine := _resolve(strings, machine)) == "dfa":
         assert strings.labels is not None
-        places = np.where(strings.lengths > 0, np.append(tree.path, 0)[strings.first[1:] - 1], 0)
-        if (clash := _mark(tree.nodes[:, LABEL], places, strings.labels)) is not None:
+        if (clash := _mark(tree.nodes[:, LABEL], strings.at_ends(tree.path), strings.labels)) is not None:
             raise InputError(f"{name_string(strings, clash)} is labelled both as accepted and as rejected")
     else:
         assert strings.outputs is not None

@@ -31,7 +31,7 @@ def pdfa(strings: Strings) -> Pdfa:
     events = strings.with_ends()
     common = frequencies(events)
     traced = [Counts.traced(merged.skeleton(events.alphabet, common), events) for merged in _merges(events, common)]
-    nats = [_description(counts, common) for counts in traced]
+    nats = [description(counts, common) for counts in traced]
     found = [
         _with_memory(counts, cost, events, common)
         for counts, cost in zip(traced, nats, strict=True)
@@ -63,7 +63,8 @@ def _with_memory(counts: Counts, nats: float, events: Strings, common: Array) ->
     return larger, nats - saved
 
 
-def _description(counts: Counts, common: Array) -> float:
+def description(counts: Counts, common: Array) -> float:
+    """The nats that write down an automaton, and the sample that it has counted."""
     moves = counts.target != NO_STATE
     astray = np.count_nonzero(moves & (counts.target != counts.homes(len(common) - 1)[counts.symbol]))
     usual = np.count_nonzero(moves) - astray

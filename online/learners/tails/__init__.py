@@ -1,1 +1,1 @@
-"""Learners that join the nodes of the prefix tree by their tails, and fold nothing, so the result is non-deterministic."""
+"""Learners that join the prefix tree's nodes by their tails and fold nothing, so the result is non-deterministic."""

@@ -21,7 +21,7 @@ probabilistic = pytest.mark.parametrize("name", [name for name, learner in LEARN
 unlabelled = [name for name, learner in LEARNERS.items() if learner.takes != "labelled strings"]
 labelled = pytest.mark.parametrize("name", [name for name in LEARNERS if name not in unlabelled])
 
-EXCESS = {"apfa": 0.5}
+EXCESS = {"apfa": 0.5, "model-surgery": 0.5}
 """Bits a string above the target, for learners that cannot express its loops. The rest get 0.03."""
 
 
