@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from itertools import count
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -43,16 +44,16 @@ def watch(
     """Print a running daemon's alerts and incidents as they come."""
     folder = StateFolder(state)
     feeds = [_feed(folder, stream["stream"], _CHOICES[emitted], last) for stream in _streams(folder, name)]
-    if is_terminal():
-        warn("watching; Ctrl-C stops")
 
     def layout(record: dict[str, Any]) -> str:
         text = describe(msgspec.convert(record, Alert | Incident | Drift))
         return f"[{record['stream']}] {text}" if len(feeds) > 1 else text
 
-    while True:
+    for turn in count():
         for feed in feeds:
             emit(next(feed), layout)
+        if not turn and is_terminal():
+            warn("watching; Ctrl-C stops")
         time.sleep(_POLL)
 
 
@@ -96,12 +97,15 @@ def _layout(stream: dict[str, Any]) -> str:
     if stream["warm_up"] < 1:
         stage = f"warming up ({stream['warm_up']:.0%}), so nothing can alert yet"
     surprise = f", {stream['bits'] / stream['events']:.2f} bits of surprise each" if stream["events"] else ""
-    allowed = stream["false_alerts_per_day"]
+    share = stream["alerts"] / max(stream["sessions"] + stream["open_sessions"], 1)
     rows = [
         ("events", f"{stream['events']:,} of {stream['symbols']:,} kinds{surprise}"),
         ("sessions", f"{stream['sessions']:,} judged, {stream['open_sessions']:,} open"),
-        ("alerts", f"{stream['alerts']:,}" + (f"; chance alone may give {allowed:,.1f} a day" if allowed else "")),
-        *(("incident", f"{each['id']} ({each['alerts']:,} alerts): {each['summary']}") for each in stream["incidents"]),
+        (
+            "alerts",
+            f"{stream['alerts']:,}, in {share:.2%} of sessions; the budget is {100 * stream['false_alarms']:g}%",
+        ),
+        *(("incident", f"{each['id']}: {each['summary']}") for each in stream["incidents"]),
         ("rejected", _counts(stream["rejected"]) and f"{_counts(stream['rejected'])}; last {stream['last_rejection']}"),
         ("dropped", _counts(stream["dropped"])),
         *((name, each["problem"] or f"{each['delivered']:,} delivered") for name, each in stream["receivers"].items()),
@@ -113,4 +117,4 @@ def _layout(stream: dict[str, Any]) -> str:
 
 
 def _counts(counts: dict[str, int]) -> str:
-    return ", ".join(f"{name} {count:,}" for name, count in counts.items() if count)
+    return ", ".join(f"{name} {number:,}" for name, number in counts.items() if number)

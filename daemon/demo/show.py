@@ -7,6 +7,7 @@ import random
 import shlex
 import sys
 import tempfile
+from pathlib import Path
 from typing import Any
 
 import aiomqtt
@@ -18,7 +19,9 @@ from offbeat.daemon.config import configure
 from offbeat.daemon.demo import shop
 from offbeat.daemon.service import Daemon, opened, stop_on_signals
 from offbeat.daemon.tasks import first_of
+from offbeat.daemon.web.contact import unlocking_link
 from offbeat.online.records import Alert
+from offbeat.storage.folder import StateFolder
 
 TOPIC = "offbeat/in/shop"
 HISTORY = 30_000
@@ -38,33 +41,34 @@ async def show(duration: float | None, http: str | None) -> None:
         http = http or f"127.0.0.1:{free_port('127.0.0.1', 9470)}"
         async with opened(configure(None, {"broker": "embedded", "state": state, "http": http})) as daemon:
             stop = stop_on_signals()
-            await asyncio.gather(daemon.run(stop), _perform(daemon, stop, duration))
+            await asyncio.gather(daemon.run(stop), _perform(daemon, Path(state), stop, duration))
             report = daemon.streams["default"].report()
     _say(f"\n{report.events:,} events in {report.sessions:,} orders gave {report.alerts:,} alerts.")
 
 
-async def _perform(daemon: Daemon, stop: asyncio.Event, duration: float | None) -> None:
+async def _perform(daemon: Daemon, state: Path, stop: asyncio.Event, duration: float | None) -> None:
     try:
-        await first_of(stop.wait(), _play(daemon, duration))
+        await first_of(stop.wait(), _play(daemon, state, duration))
     finally:
         stop.set()
 
 
-async def _play(daemon: Daemon, duration: float | None) -> None:
+async def _play(daemon: Daemon, state: Path, duration: float | None) -> None:
     while not daemon.streams["default"].ready:
         await asyncio.sleep(0.02)
-    _introduce(daemon)
+    _introduce(daemon, state, await asyncio.to_thread(unlocking_link, StateFolder(state)))
     async with aiomqtt.Client(daemon.broker.host, daemon.broker.port) as client:
         await client.subscribe("offbeat/out/default/alerts", qos=1)
         await first_of(_trade(client), _show_alerts(client), asyncio.sleep(1e9 if duration is None else duration))
 
 
-def _introduce(daemon: Daemon) -> None:
-    event = '{"key": "me", "symbols": ["login", "ship", "logout"]}'
+def _introduce(daemon: Daemon, state: Path, link: str) -> None:
+    event, program = '{"key": "me", "symbols": ["login", "ship", "logout"]}', shlex.quote(sys.argv[0])
     _say(
-        f"\nThe broker is {daemon.broker}, and offbeat's own address is {daemon.url}\n"
-        "To publish events of your own, from another terminal or with any MQTT client:\n\n"
-        f"    echo '{event}' | {shlex.quote(sys.argv[0])} send - --broker {daemon.broker}\n"
+        f"\nWatch it live at {link}\n\n"
+        "From another terminal, you can publish an order of your own and ask how things stand:\n\n"
+        f"    echo '{event}' | {program} send - --broker {daemon.broker}\n"
+        f"    {program} status --state {shlex.quote(str(state))}\n"
     )
 
 

@@ -12,27 +12,15 @@ from typing import Any
 
 import msgspec
 
+_ASSETS = files(__package__) / "assets"
 # They are joined into one module, so each sees the names that the others declare.
-_SCRIPTS = (
-    "dom",
-    "words",
-    "api",
-    "charts",
-    "layout",
-    "graph",
-    "diagram",
-    "feed",
-    "detail",
-    "versions",
-    "health",
-    "app",
-)
-_STYLES = ("base", "views")
+_SCRIPTS = "dom words api charts layout graph picture diagram feed detail versions health app"
+_STYLES = "base views"
 
 
 @cache
-def _joined(names: tuple[str, ...], ending: str) -> str:
-    return "\n".join(files(__package__).joinpath(f"assets/{name}.{ending}").read_text("utf-8") for name in names)
+def _joined(names: str, ending: str) -> str:
+    return "\n".join((_ASSETS / f"{name}.{ending}").read_text("utf-8") for name in names.split())
 
 
 def _digest(text: str) -> str:
@@ -48,4 +36,4 @@ def document(answers: dict[str, Any] | None = None) -> str:
         f"connect-src '{reach}'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
     data = msgspec.json.encode(answers).decode().replace("<", "\\u003c")
-    return Template(_joined(("index",), "html")).substitute(policy=policy, style=style, script=script, answers=data)
+    return Template(_joined("index", "html")).substitute(policy=policy, style=style, script=script, answers=data)

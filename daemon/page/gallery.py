@@ -24,7 +24,7 @@ class Gallery:
     def __init__(self, worker: Worker, published: Published) -> None:
         self._worker, self._published = worker, published
         self._turn = asyncio.Lock()
-        self._traffic = lru_cache(2)(lambda packed: packed and Traffic(loads(packed)))
+        self._traffic = lru_cache(2)(lambda packed: packed and Traffic.of(loads(packed)))
         self._picture = lru_cache(1)(lambda *packed: Picture.of(*map(self._traffic, packed)))
         self._version = lru_cache(4)(self._load)
 
@@ -35,12 +35,12 @@ class Gallery:
     async def comparison(self, old: int, new: int | None) -> Comparison:
         """With no `new`, up to the present model."""
         present = self._published.edition.packed.get("suffix")
-        if new is None and present is None:
-            raise InputError("there is no model yet")
         names = await self._worker.call(lambda: tuple(self._worker.engine.vocabulary.names))
 
         def job() -> Comparison:
             later = self._traffic(present) if new is None else self._version(new, names)
+            if later is None:
+                raise InputError("there is no model of the order of events to compare with")
             return Comparison.of(self._version(old, names), later)
 
         return await self._work(job)

@@ -3,23 +3,25 @@
 Smoothing is left out, so an edge is a step that the model has seen, and its probability is among such steps.
 """
 
-from collections import Counter
+from collections import defaultdict
 from functools import cached_property
+from math import inf
 from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from offbeat.online.automata.graph import Automaton
-from offbeat.online.automata.machines import Dfa
-from offbeat.online.automata.pdfa import NO_STATE, Pdfa
+from offbeat.online.automata.graph import Automaton, search
+from offbeat.online.automata.machines import Acceptor, Machine
+from offbeat.online.automata.pdfa import NO_STATE, Pdfa, Pfa
 from offbeat.online.jit import Array
 from offbeat.online.symbols import END, MARKS, START
 
 NODES, EDGES, CHANGES = 200, 1500, 40
 _MOVES = 500_000
-"""Past this many moves in all, each state keeps only its likeliest."""
+"""Where moves multiply, there are about this many in all, and only the likeliest are kept."""
 _STEPS = 400
+_RESTART = 1 / 25
 _NEGLIGIBLE = 1e-9
 
 
@@ -58,7 +60,7 @@ class Shift(Struct):
 
 
 class _Moves(NamedTuple):
-    """Sorted by source. `flow` is the share of all steps."""
+    """Sorted by source, the likeliest first. `flow` is the share of all steps."""
 
     source: Array
     symbol: Array
@@ -70,9 +72,14 @@ class _Moves(NamedTuple):
 class Traffic:
     def __init__(self, model: Automaton) -> None:
         self.model = model
-        source, symbol, target, chance = _seen_moves(model) if isinstance(model, Pdfa) else _even_moves(model)
-        flow = _visits(model.states, source, target, chance)[source] * chance
+        source, symbol, target, chance = _seen_moves(model) if isinstance(model, Pfa) else _even_moves(model)
+        flow = _visits(model.states, source, symbol, target, chance)[source] * chance
         self._moves = _Moves(*(column[flow > _NEGLIGIBLE] for column in (source, symbol, target, chance, flow)))
+
+    @classmethod
+    def of(cls, model: object) -> "Traffic | None":
+        """None for a model that has seen nothing, or whose states mean nothing apart, as with signed weights."""
+        return cls(model) if isinstance(model, Pfa | Machine) and len(model.symbol) else None
 
     def states(self) -> Graph:
         """The automaton itself."""
@@ -108,9 +115,10 @@ class Traffic:
         state, last, inflow = _summed(target[onward], symbol[onward], flow[onward])
         begun = max(flow[source == 0].sum() - inflow[state == 0].sum(), _NEGLIGIBLE)
         state, last, inflow = np.append(state, 0), np.append(last, START), np.append(inflow, begun)
-        way_in, way_out = _runs(np.searchsorted(source, state), np.searchsorted(source, state, "right"))
+        starts, most = np.searchsorted(source, state), (8 + _MOVES * inflow).astype(np.int64)
+        way_in, way_out = _runs(starts, np.minimum(np.searchsorted(source, state, "right"), starts + most))
         first, second, share = _summed(last[way_in], symbol[way_out], inflow[way_in] * chance[way_out])
-        return _Moves(first, second, second, share / np.bincount(first - START, share)[first - START], share)
+        return _Moves(first, second, second, share / np.bincount(last - START, inflow)[first - START], share)
 
     def _named_pairs(self) -> dict[tuple[str, str], tuple[float, float]]:
         rows = zip(*(column.tolist() for column in self._pairs), strict=True)
@@ -126,18 +134,20 @@ class Traffic:
         wanted = np.arange(len(among)) < EDGES
         for end in (moves.source, moves.target):
             wanted[np.unique(end[among], return_index=True)[1]] = True
-        is_weighted = isinstance(self.model, Pdfa)
+        is_weighted = isinstance(self.model, Pfa)
         rows = zip(*(column[among[wanted]].tolist() for column in moves), strict=True)
         edges = [
             Edge(source, target, self._name(symbol), _short(chance) if is_weighted else None, _short(flow))
             for source, symbol, target, chance, flow in rows
         ]
-        ways_in = {node: Counter[str]() for node in shown}
+        ways_in = {node: defaultdict[str, float](float) for node in shown}
         for edge in edges:
-            ways_in[edge.target][edge.symbol] += edge.share  # type: ignore[assignment]
-        ways_in[START] = Counter([MARKS[START]])
+            ways_in[edge.target][edge.symbol] += edge.share
+        ways_in[START][MARKS[START]] = inf
         nodes = [
-            Node(node, ways.most_common(1)[0][0], _short(share[node - START])) for node, ways in ways_in.items() if ways
+            Node(node, max(ways, key=ways.__getitem__), _short(share[node - START]))
+            for node, ways in ways_in.items()
+            if ways
         ]
         kept = {node.id for node in nodes}
         return Graph(nodes, [edge for edge in edges if edge.source in kept], sum(node >= 0 for node in ranked))
@@ -146,18 +156,20 @@ class Traffic:
         return MARKS.get(symbol) or self.model.alphabet[symbol]
 
 
-def _seen_moves(model: Pdfa) -> tuple[Array, Array, Array, Array]:
+def _seen_moves(model: Pfa) -> tuple[Array, Array, Array, Array]:
     """A state with no weight of its own moves as the nearest of its fallbacks that has some."""
     total = np.bincount(model.source, model.weight, model.states)
     speaker = np.arange(model.states)
     while (mute := (total[speaker] == 0) & (model.fallback[speaker] != NO_STATE)).any():
         speaker[mute] = model.fallback[speaker[mute]]
     likeliest = np.lexsort((-model.weight, model.source))
-    counts = np.minimum(np.bincount(model.source[model.weight > 0], minlength=model.states), _MOVES // model.states + 8)
-    source, picks = _runs(model.first[speaker], model.first[speaker] + counts[speaker])
+    counts = np.bincount(model.source[model.weight > 0], minlength=model.states)[speaker]
+    counts = np.where(total > 0, counts, np.minimum(counts, _MOVES // model.states + 8))
+    source, picks = _runs(model.first[speaker], model.first[speaker] + counts)
     edges = likeliest[picks]
     symbol = model.symbol[edges]
-    return source, symbol, _targets(model, source, symbol), model.weight[edges] / total[speaker[source]]
+    target = _targets(model, source, symbol) if isinstance(model, Pdfa) else model.target[edges] * (symbol != END)
+    return source, symbol, target, model.weight[edges] / total[speaker[source]]
 
 
 def _targets(model: Pdfa, source: Array, symbol: Array) -> Array:
@@ -178,19 +190,26 @@ def _targets(model: Pdfa, source: Array, symbol: Array) -> Array:
 
 def _even_moves(model: Automaton) -> tuple[Array, Array, Array, Array]:
     """A machine has no probabilities, so its moves are taken as equally likely. To accept is to end."""
-    ends = np.flatnonzero(model.accepting if isinstance(model, Dfa) else [])
+    ends = np.flatnonzero(model.accepting if isinstance(model, Acceptor) else [])
     source = np.append(model.source, ends)
     symbol, target = np.append(model.symbol, np.full(len(ends), END)), np.append(model.target, 0 * ends)
     order = np.argsort(source, kind="stable")
     return source[order], symbol[order], target[order], 1 / np.bincount(source)[source[order]]
 
 
-def _visits(states: int, source: Array, target: Array, chance: Array) -> Array:
-    """The share of a long run's steps that each state takes."""
+def _visits(states: int, source: Array, symbol: Array, target: Array, chance: Array) -> Array:
+    """The share of a long run's steps that each state takes.
+
+    Until sessions are seen to end, their last event seems to repeat for ever, and would take all the steps. So where
+    no end can be reached, the run starts again now and then.
+    """
+    can_end = search(states, target, source, np.unique(source[symbol == END]))[1] >= 0
+    chance = chance * np.where(can_end, 1, 1 - _RESTART)[source]
     here, visits = np.eye(1, states)[0], np.zeros(states)
     for _ in range(_STEPS):
         visits += here
         here = np.bincount(target, here[source] * chance, states)
+        here[0] += max(1 - here.sum(), 0)
     return visits / visits.sum()  # type: ignore[no-any-return]
 
 

@@ -55,6 +55,7 @@ class Recorder:
             if len(batch):
                 yield batch
                 left -= len(batch)
+        self._sample()
 
     def html(self, source: Path, last_rejection: str | None) -> str:
         engine, status = self._engine, self._engine.status()
@@ -62,15 +63,23 @@ class Recorder:
         totals = {name: getattr(status, name) - getattr(self._before, name) for name in _TOTALS}
         stream = msgspec.structs.asdict(status) | totals | {"stream": _STREAM, "state": "report", "time": time.time()}
         stream |= {"source": source.name, "rejected": self._rejected, "last_rejection": last_rejection, "dropped": {}}
-        suffix = Traffic(engine.snapshot()()) if status.events else None
+        stream |= {"false_alarms": engine.settings.false_alarms, "model_version": 1}
+        self._compact()
+        suffix = Traffic.of(engine.snapshot()()) if status.events else None
         answers: dict[str, Any] = {
             "records": listing(*self._archive.after(0)),
             "history": self._samples,
-            "model": Picture.of(suffix, engine.automaton and Traffic(engine.automaton)),
+            "model": Picture.of(suffix, Traffic.of(engine.automaton)),
             "versions": [self._first[0]] if self._first else [],
             "changes": self._first and suffix and Comparison.of(self._first[1], suffix),
         }
         return document({"streams": [stream]} | {f"streams/{_STREAM}/{path}": each for path, each in answers.items()})
+
+    def _compact(self) -> None:
+        """The automaton may date from early in the file. After an hour a new one is due."""
+        self._engine.tick(3600, live=False)
+        if job := self._engine.compaction():
+            self._engine.swap(job())
 
     def _sample(self) -> None:
         status = self._engine.status()

@@ -12,7 +12,7 @@ from offbeat.online.records import Status
 
 
 class Sample(Struct, gc=False):
-    """Running totals at one moment, except `open_sessions`."""
+    """Running totals at one moment, except `open_sessions` and `symbols`."""
 
     time: float | None
     events: int
@@ -20,10 +20,12 @@ class Sample(Struct, gc=False):
     alerts: int
     rejected: int
     open_sessions: int
+    symbols: int
 
     @classmethod
     def of(cls, status: Status, time: float | None, rejected: int) -> "Sample":
-        return cls(time, status.events, round(status.bits, 1), status.alerts, rejected, status.open_sessions)
+        bits = round(status.bits, 3)
+        return cls(time, status.events, bits, status.alerts, rejected, status.open_sessions, status.symbols)
 
 
 class History:

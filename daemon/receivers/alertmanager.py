@@ -2,38 +2,52 @@
 
 from datetime import UTC, datetime, timedelta
 
+import msgspec
 from yarl import URL
 
 from offbeat.daemon.logs import plain
-from offbeat.daemon.receivers.base import REMIND_EVERY, Notice, Receiver
+from offbeat.daemon.receivers.base import REMIND_EVERY, Endpoint, Notice, Origin, Receiver
 from offbeat.online.records import Incident
+from offbeat.storage.archive import Archive
 
 _LIFE = timedelta(seconds=15 * REMIND_EVERY)
 """An alert that is not renewed ends after this long, which is enough for a restart."""
+_ECHO = timedelta(minutes=5)
+"""Alertmanager keeps no alert over its own restart, so it asks for a resolution to be repeated this long."""
 
 
 class Alertmanager(Receiver):
-    reminds = True
+    def __init__(self, name: str, endpoint: Endpoint, origin: Origin) -> None:
+        super().__init__(name, endpoint, origin)
+        self._resolved: dict[str, tuple[Incident, datetime]] = {}
+
+    def reminders(self, archive: Archive) -> list[Notice]:
+        since = datetime.now(UTC) - _ECHO
+        self._resolved = {name: each for name, each in self._resolved.items() if each[1] > since}
+        still_open = [msgspec.json.decode(record, type=Incident) for record in archive.open_incidents()]
+        return [*still_open, *(incident for incident, _ in self._resolved.values())]
 
     def request(self, notice: Notice) -> tuple[URL, object]:
         """Labels name an alert and route it, so they hold nothing that a publisher wrote, and never change.
 
         Times are the wall clock's, because the stream's may lie in the past. Alertmanager keeps the earliest start.
         """
-        now, life = datetime.now(UTC), _LIFE
+        start = datetime.now(UTC)
+        end = start + _LIFE
         labels = {"stream": self.origin.stream, "daemon": self.origin.daemon, "incident": notice.id}
         annotations = {"summary": plain(notice.summary)}
         if isinstance(notice, Incident):
             labels |= {"alertname": "OffbeatIncident", "severity": "warning", "kind": notice.kind}
             annotations |= {"alerts": str(notice.alerts), "keys": plain(", ".join(notice.keys))}
-            life *= notice.state != "resolved"
+            if notice.state == "resolved":
+                start = end = self._resolved.setdefault(notice.id, (notice, start))[1]
         else:
             labels |= {"alertname": "OffbeatDrift", "severity": "info"}
         alert = {
             "labels": labels,
             "annotations": annotations,
-            "startsAt": now,
-            "endsAt": now + life,
+            "startsAt": start,
+            "endsAt": end,
             "generatorURL": self.origin.link(notice),
         }
         url = self.endpoint.url

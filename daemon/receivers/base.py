@@ -18,6 +18,7 @@ from offbeat.daemon.stream.report import Delivery, Troubles
 from offbeat.daemon.stream.worker import Worker
 from offbeat.online.errors import SettingError
 from offbeat.online.records import Drift, Incident
+from offbeat.storage.archive import Archive
 
 log = logging.getLogger(__name__)
 
@@ -71,9 +72,6 @@ class Endpoint:
 
 
 class Receiver(ABC):
-    reminds = False
-    """Whether it forgets an open incident unless told again."""
-
     def __init__(self, name: str, endpoint: Endpoint, origin: Origin) -> None:
         self.name, self.endpoint, self.origin = name, endpoint, origin
         self.delivery = Delivery()
@@ -81,6 +79,10 @@ class Receiver(ABC):
     @abstractmethod
     def request(self, notice: Notice) -> tuple[URL, object]:
         """Where to post, and what."""
+
+    def reminders(self, archive: Archive) -> list[Notice]:
+        """What it must be told again every REMIND_EVERY seconds, or it would forget."""
+        return []
 
     async def run(self, worker: Worker, troubles: Troubles) -> None:
         queue, waiting = worker.durable.outbox[self.name], worker.waiting[self.name]
@@ -92,15 +94,15 @@ class Receiver(ABC):
                     for notice in _decode.decode_lines(records):
                         await self._insist(http, notice, troubles)
                     queue.delivered(number)
-                elif self.reminds and loop.time() >= reminder:
+                elif loop.time() >= reminder:
                     # What happens to an incident meanwhile is queued, and so is told after this.
                     reminder = loop.time() + REMIND_EVERY
-                    for record in worker.durable.archive.open_incidents():
-                        await self._insist(http, _decode.decode(record), troubles)
+                    for notice in self.reminders(worker.durable.archive):
+                        await self._insist(http, notice, troubles)
                 else:
                     waiting.clear()
                     with suppress(TimeoutError):
-                        async with asyncio.timeout_at(reminder if self.reminds else None):
+                        async with asyncio.timeout_at(reminder):
                             await waiting.wait()
 
     async def _insist(self, http: aiohttp.ClientSession, notice: Notice, troubles: Troubles) -> None:

@@ -57,12 +57,20 @@ class Access:
             raise web.HTTPForbidden(text="this needs the control secret, which is in the state folder\n")
         if request.path in PROBES:
             return
+        if _is_another_sites_doing(request):
+            raise web.HTTPForbidden(text="another site may only link to the page\n")
         if self.token is None:
             if not _names_loopback(request.headers.get("Host", "")):
                 raise web.HTTPForbidden(text="without a token, offbeat answers only as localhost\n")
         elif not _same(_password(given) if scheme.lower() == "basic" else given, self.token):
             challenge = {"WWW-Authenticate": 'Basic realm="offbeat"'}
             raise web.HTTPUnauthorized(text="give the token as a bearer token or as the password\n", headers=challenge)
+
+
+def _is_another_sites_doing(request: web.Request) -> bool:
+    """It could not read the answer, but it could keep the daemon busy comparing models."""
+    is_foreign = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
+    return is_foreign and request.headers.get("Sec-Fetch-Dest") != "document"
 
 
 def _same(given: str, wanted: str) -> bool:

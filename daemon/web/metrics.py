@@ -28,6 +28,7 @@ _PLAIN: dict[str, tuple[str, _Read]] = {
     "connected": ("1 while the subscription stands.", lambda report: report.connected),
     "stalled": ("1 while the journal cannot be written.", lambda report: report.state == "stalled"),
     "behind": ("1 while input waits in a backlog.", lambda report: report.behind),
+    "backlog_seconds": ("How long input waits, at the broker or in the inbox.", lambda report: report.backlog_seconds),
     "learning": ("0 while learning is frozen.", lambda report: report.learning),
     "warm_up_ratio": ("How far warm-up is. Nothing alerts below 1.", lambda report: report.warm_up),
     "open_sessions": ("Sessions that have not ended.", lambda report: report.open_sessions),

@@ -6,12 +6,16 @@ const ANSWERS = JSON.parse($("answers").textContent);
 let secret = ANSWERS ? null : remembered("offbeat-control");
 
 async function request(path, options) {
-  const response = await fetch(new URL(`api/${path}`, location.origin + location.pathname), { cache: "no-store", ...options });
+  const response = await fetch(new URL(`api/${path}`, location.origin + location.pathname), {
+    cache: "no-store",
+    ...options,
+  });
   if (!response.ok) throw Object.assign(new Error((await response.text()).trim()), { status: response.status });
   return response.json();
 }
 
-const get = async (path) => (ANSWERS ? ANSWERS[path.split("?")[0]] : request(path, { signal: AbortSignal.timeout(30000) }));
+const get = async (path) =>
+  ANSWERS ? ANSWERS[path.split("?")[0]] : request(path, { signal: AbortSignal.timeout(60000) });
 const post = (path, body, key) =>
   request(path, { method: "POST", body: JSON.stringify(body), headers: { Authorization: `Bearer ${key}` } });
 
@@ -35,12 +39,20 @@ async function unlock() {
     "Unlock",
     h("p", {}, "Accept, mute and roll back are for those who can read the state folder. Where the daemon runs, enter:"),
     h("pre", {}, "offbeat page --state DIR"),
-    h("label", {}, "Then open the link that it prints, or paste it here", h("input", { name: "link", required: "required", autocomplete: "off" })),
+    h(
+      "label",
+      {},
+      "Then open the link that it prints, or paste it here",
+      h("input", { name: "link", required: "required", autocomplete: "off" }),
+    ),
   );
   if (fields) await redeem(fields.link.trim().split("unlock=").at(-1));
 }
 
-/** Sends a command for the stream in view, unlocking first if need be. */
+/**
+ * Sends a command for the stream in view, unlocking first if need be. Callers always `ask` first, because another
+ * site can put this page under a click that was meant for itself.
+ */
 async function control(path, body, done) {
   const stream = view.stream;
   secret ??= remembered("offbeat-control");

@@ -11,7 +11,15 @@ function readAddress() {
   Object.assign(view, { stream: name, section, id, tab: Object.hasOwn(TABS, section) ? section : "" });
 }
 
-const newStream = (name) => ({ name, last: 0, alerts: new Map(), notices: new Map(), samples: [], versions: [] });
+const newStream = (name) => ({
+  name,
+  last: 0,
+  alerts: new Map(),
+  notices: new Map(),
+  samples: [],
+  versions: [],
+  drawn: null,
+});
 
 async function loadRecords(stream) {
   const { last, records } = await get(`streams/${stream.name}/records?after=${stream.last}`);
@@ -29,37 +37,86 @@ async function loadRecords(stream) {
 
 async function load() {
   const statuses = await get("streams");
-  daemon.streams = new Map(statuses.map((status) => [status.stream, Object.assign(daemon.streams.get(status.stream) ?? newStream(status.stream), { status })]));
+  daemon.streams = new Map(
+    statuses.map((status) => [
+      status.stream,
+      Object.assign(daemon.streams.get(status.stream) ?? newStream(status.stream), { status }),
+    ]),
+  );
   readAddress();
   const stream = daemon.streams.get(view.stream);
   if (!stream || document.hidden) return;
-  [stream.samples] = await Promise.all([get(`streams/${stream.name}/history?span=${health.span}`), loadRecords(stream)]);
-  if (stream.drawn !== (stream.status.model_version ?? 0)) {
-    render();
-    [stream.model, stream.drawn] = [await get(`streams/${stream.name}/model`), stream.status.model_version ?? 0];
-  }
+  [stream.samples] = await Promise.all([
+    get(`streams/${stream.name}/history?span=${health.span}`),
+    loadRecords(stream),
+  ]);
+  if (!stream.drawing && stream.drawn !== stream.status.model_version) loadModel(stream);
   if (view.tab === "history") await loadVersions(stream);
+}
+
+/** A large model takes a while, for which alerts do not wait. */
+async function loadModel(stream) {
+  [stream.drawing, stream.drawn] = [true, stream.status.model_version];
+  try {
+    stream.model = await get(`streams/${stream.name}/model`);
+  } catch (error) {
+    if (error.status !== 500) stream.drawn = null;
+  }
+  stream.drawing = false;
+  render();
 }
 
 /** Loads take turns, so that an older answer never replaces a newer one. */
 function refresh() {
-  const attempt = () => load().then(() => null, (error) => error.message);
-  return (daemon.work = daemon.work.then(attempt).then((problem) => render((daemon.problem = problem))).catch(reportError));
+  const attempt = () =>
+    load().then(
+      () => null,
+      (error) => error.message,
+    );
+  return (daemon.work = daemon.work
+    .then(attempt)
+    .then((problem) => render((daemon.problem = problem)))
+    .catch(reportError));
 }
 
 function renderHeader(stream) {
   const statuses = [...daemon.streams.values()].map((each) => each.status);
   const open = statuses.reduce((sum, status) => sum + status.open_incidents, 0);
-  document.title = ANSWERS ? `${stream.status.source} · offbeat` : `${open ? `(${open}) ` : ""}${stream.name} · offbeat`;
-  const link = (href, isCurrent, ...label) => h("a", { href, "data-key": href, "aria-current": isCurrent && "page" }, label);
-  const tones = statuses.map((status) => (status.open_incidents || TROUBLES[status.state] ? "bad" : status.warm_up < 1 ? "idle" : "good"));
-  patch($("streams"), [stream, tones.join(), view.tab], () =>
-    !ANSWERS && statuses.map(({ stream: name }, at) => link(`#/${name}/${view.tab}`, name === stream.name, h(`span.dot.${tones[at]}`), name)),
+  document.title = ANSWERS
+    ? `${stream.status.source} · offbeat`
+    : `${open ? `(${open}) ` : ""}${stream.name} · offbeat`;
+  const link = (href, isCurrent, ...label) =>
+    h("a", { href, "data-key": href, "aria-current": isCurrent && "page" }, label);
+  const tones = statuses.map((status) =>
+    status.open_incidents || TROUBLES[status.state] ? "bad" : status.warm_up < 1 ? "idle" : "good",
   );
-  patch($("tabs"), [stream, view.tab], () => Object.entries(TABS).map(([tab, label]) => link(`#/${stream.name}/${tab}`, tab === view.tab, label)));
-  const state = ANSWERS ? `Report of ${moment(stream.status.time)}` : daemon.problem ? "not answering" : stream.status.state;
-  patch($("state"), [state], () => tag(state === "online" ? "live" : state, ANSWERS ? "" : state === "online" ? "good" : "bad"));
-  patch($("lock"), [secret], () => !ANSWERS && (secret ? button("Lock controls", () => keepSecret(null), "quiet") : button("Unlock controls", unlock, "quiet")));
+  patch(
+    $("streams"),
+    [stream, tones.join(), view.tab],
+    () =>
+      !ANSWERS &&
+      statuses.map(({ stream: name }, at) =>
+        link(`#/${name}/${view.tab}`, name === stream.name, h(`span.dot.${tones[at]}`), name),
+      ),
+  );
+  patch($("tabs"), [stream, view.tab], () =>
+    Object.entries(TABS).map(([tab, label]) => link(`#/${stream.name}/${tab}`, tab === view.tab, label)),
+  );
+  const state = ANSWERS
+    ? `Report of ${moment(stream.status.time)}`
+    : daemon.problem
+      ? "not answering"
+      : stream.status.state;
+  patch($("state"), [state], () =>
+    tag(state === "online" ? "live" : state, ANSWERS ? "" : state === "online" ? "good" : "bad"),
+  );
+  patch(
+    $("lock"),
+    [secret],
+    () =>
+      !ANSWERS &&
+      (secret ? button("Lock controls", () => keepSecret(null), "quiet") : button("Unlock controls", unlock, "quiet")),
+  );
 }
 
 function render() {
@@ -67,9 +124,16 @@ function render() {
   $("panes").hidden = !stream;
   document.body.classList.toggle("stale", Boolean(daemon.problem));
   if (stream) renderHeader(stream);
-  if (daemon.problem) return headline("bad", "The daemon is not answering", "What you see may be out of date. The page keeps trying.");
-  if (!stream) return headline("idle", "Starting", "The daemon is recovering its state. Its first start also compiles, which takes half a minute.");
-  const hasDetail = view.tab === "history" ? stream.versions.length > 0 : ["alerts", "incidents"].includes(view.section);
+  if (daemon.problem)
+    return headline("bad", "The daemon is not answering", "What you see may be out of date. The page keeps trying.");
+  if (!stream)
+    return headline(
+      "idle",
+      "Starting",
+      "The daemon is recovering its state. Its first start also compiles, which takes half a minute.",
+    );
+  const hasDetail =
+    view.tab === "history" ? stream.versions.length > 0 : ["alerts", "incidents"].includes(view.section);
   document.body.dataset.tab = view.tab;
   [$("feed").hidden, $("versions").hidden, $("detail").hidden] = [view.tab !== "", view.tab !== "history", !hasDetail];
   renderHealth(stream);
@@ -87,15 +151,28 @@ async function navigate() {
     await redeem(ticket);
   }
   readAddress();
-  if (daemon.streams.get(view.stream)?.drawn !== undefined) render();
+  if (daemon.streams.get(view.stream)?.last) render();
   await refresh();
   if (view.id) $("detail").scrollIntoView({ block: "nearest" });
 }
 
 function onKey(event) {
-  if (event.defaultPrevented || event.ctrlKey || event.metaKey || event.altKey || event.target.closest("input, select, dialog")) return;
-  const keys = { "/": () => $("search").focus(), j: () => stepFeed(1), k: () => stepFeed(-1), Escape: () => (location.hash = `#/${view.stream}`) };
-  if (view.tab !== "" || !Object.hasOwn(keys, event.key)) return;
+  if (
+    event.defaultPrevented ||
+    event.ctrlKey ||
+    event.metaKey ||
+    event.altKey ||
+    event.target.closest("input, select, dialog")
+  )
+    return;
+  const keys = {
+    "/": () => $("search").focus(),
+    j: () => stepFeed(1),
+    k: () => stepFeed(-1),
+    Escape: () => (location.hash = `#/${view.stream}`),
+  };
+  if (view.tab === "model") keys["/"] = () => $("find").focus();
+  if ((view.tab !== "" && event.key !== "/") || !Object.hasOwn(keys, event.key)) return;
   event.preventDefault();
   keys[event.key]();
 }
@@ -104,7 +181,9 @@ function wireTheme() {
   const { style } = document.documentElement;
   style.colorScheme = remembered("offbeat-theme") ?? "";
   $("theme").onclick = () => {
-    const isDark = style.colorScheme ? style.colorScheme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+    const isDark = style.colorScheme
+      ? style.colorScheme === "dark"
+      : matchMedia("(prefers-color-scheme: dark)").matches;
     style.colorScheme = remembered("offbeat-theme", isDark ? "light" : "dark");
   };
 }

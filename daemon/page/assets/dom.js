@@ -4,10 +4,17 @@ const $ = (id) => document.getElementById(id);
 
 /** Shows the characters that would otherwise hide, or turn the text around them. */
 const visible = (text) =>
-  String(text).replace(/[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g, (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  String(text).replace(
+    /[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g,
+    (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
 
 const isContent = (child) => child !== null && child !== undefined && child !== false && child !== "";
-const content = (children) => [children].flat(Infinity).filter(isContent).map((c) => (c instanceof Node ? c : visible(c)));
+const content = (children) =>
+  [children]
+    .flat(Infinity)
+    .filter(isContent)
+    .map((c) => (c instanceof Node ? c : visible(c)));
 
 function build(element, classes, attributes, children) {
   element.classList.add(...classes.filter(Boolean));
@@ -21,10 +28,12 @@ function build(element, classes, attributes, children) {
   return element;
 }
 
-const maker = (create) => (selector, attributes = {}, ...children) => {
-  const [tag, ...classes] = selector.split(".");
-  return build(create(tag), classes, attributes, children);
-};
+const maker =
+  (create) =>
+  (selector, attributes = {}, ...children) => {
+    const [tag, ...classes] = selector.split(".");
+    return build(create(tag), classes, attributes, children);
+  };
 /** h("a.row.open", {href}, ...children) makes HTML, and svg() makes SVG. */
 const h = maker((tag) => document.createElement(tag));
 const svg = maker((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
@@ -41,7 +50,8 @@ function patch(element, inputs, make) {
   if (key) element.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
 }
 
-const button = (label, onclick, kind = "") => h(`button.${kind}`, { type: "button", onclick, "data-key": label }, label);
+const button = (label, onclick, kind = "") =>
+  h(`button.${kind}`, { type: "button", onclick, "data-key": label }, label);
 const tag = (text, tone = "", title = "") => h(`span.tag.${tone}`, { title }, text);
 const empty = (title, ...advice) => h("div.empty", {}, h("strong", {}, title), h("p", {}, advice));
 
@@ -56,7 +66,12 @@ function segments(element, choices, chosen, choose) {
 /** Resolves to the form's fields, or to null if it is cancelled. */
 function ask(title, verb, ...body) {
   const dialog = $("dialog");
-  const buttons = h("div.actions", {}, button("Cancel", () => dialog.close()), h("button.primary", { value: "yes" }, verb));
+  const buttons = h(
+    "div.actions",
+    {},
+    button("Cancel", () => dialog.close()),
+    h("button.primary", { value: "yes" }, verb),
+  );
   const form = h("form", { method: "dialog" }, h("h2", {}, title), body, buttons);
   dialog.replaceChildren(form);
   dialog.setAttribute("aria-label", title);

@@ -1,7 +1,8 @@
 // The lists of incidents and alerts, and what has been silenced.
 
 const PAGE = 100;
-const feed = { rows: PAGE };
+const GROUPINGS = { latest: "Latest", patterns: "By pattern" };
+const feed = { rows: PAGE, grouping: ANSWERS ? "patterns" : "latest", last: 0, pointed: 0 };
 
 const isOpen = (notice) => notice.type === "incident" && notice.state !== "resolved";
 const linkTo = (section, id) => `#/${view.stream}/${section}/${encodeURIComponent(id)}`;
@@ -13,27 +14,55 @@ function stateTag(notice) {
   return isOpen(notice) ? tag("open", "bad") : tag("resolved", "good");
 }
 
-function row(section, record, top, side) {
+function row(section, record, top, side, evidence = record) {
   const href = linkTo(section, record.id);
   const current = view.section === section && view.id === record.id && "true";
   const heading = h("div.line", {}, top, h("span.spacer"), h("time.muted", {}, side));
-  return h(`a.row.${isOpen(record) ? "open" : ""}`, { href, "data-key": href, "aria-current": current }, heading, h("p", {}, sentence(record.summary)));
+  return h(
+    `a.row.${isOpen(record) ? "open" : ""}`,
+    { href, "data-key": href, "aria-current": current },
+    heading,
+    h("p", {}, sentence(record.summary, evidence)),
+  );
 }
 
-function incidentRow(notice) {
-  const size = notice.alerts > 0 && h("strong", {}, counted(notice.alerts, "alert"));
-  return row("incidents", notice, [stateTag(notice), kindTag(notice), size], moment(notice.opened ?? notice.time));
+const alertsOf = (stream, notice) => [...stream.alerts.values()].filter((alert) => alert.incident === notice.id);
+
+/** An open incident's own count is renewed only when it doubles. */
+const sizeOf = (stream, notice) => Math.max(notice.alerts ?? 0, alertsOf(stream, notice).length);
+
+function incidentRow(stream, notice) {
+  const size = notice.alerts > 0 && h("strong", {}, counted(sizeOf(stream, notice), "alert"));
+  const top = [stateTag(notice), notice.kind && kindTag(notice), size];
+  return row("incidents", notice, top, moment(notice.opened ?? notice.time), stream.alerts.get(notice.example));
 }
 
-function alertRow(stream, alert) {
+/** With a `count`, the alert stands for that many of its pattern. */
+function alertRow(stream, alert, count = 1) {
   const accepted = stream.status.accepted.includes(alert.cause) && tag("accepted", "good");
-  return row("alerts", alert, [kindTag(alert), h("strong.key", {}, clipped(alert.key, 80)), accepted], moment(alert.time) || lineOf(alert.where));
+  const name = h("strong.key", {}, count > 1 ? counted(count, "alert") : clipped(alert.key, 80));
+  return row("alerts", alert, [kindTag(alert), name, accepted], moment(alert.time) || lineOf(alert.where));
+}
+
+/** The first alert of each pattern and the size of the pattern, commonest first. */
+function patterns(alerts) {
+  const found = new Map();
+  for (const alert of alerts) (found.get(alert.cause) ?? found.set(alert.cause, [alert, 0]).get(alert.cause))[1]++;
+  return [...found.values()].sort((a, b) => b[1] - a[1]);
+}
+
+function listPattern(cause) {
+  [$("search").value, $("kind").value, feed.grouping] = [cause, "", "latest"];
+  render();
 }
 
 function matching(records) {
   const [words, kind] = [$("search").value.toLowerCase().split(/\s+/), $("kind").value];
-  const text = (record) => [record.id, record.key, record.keys, record.summary, record.symbol].join(" ").toLowerCase();
-  return [...records.values()].reverse().filter((record) => (!kind || record.kind === kind) && words.every((word) => !word || text(record).includes(word)));
+  const text = (record) =>
+    [record.id, record.incident, record.key, record.keys, record.summary, record.symbol].join(" ").toLowerCase();
+  return [...records.values()]
+    .reverse()
+    .filter((record) => (!kind || record.kind === kind) && words.every((word) => !word || text(record).includes(word)));
 }
 
 function noAlerts(stream) {
@@ -42,32 +71,66 @@ function noAlerts(stream) {
   return empty("No alerts", ANSWERS ? "Every session in the file looks normal." : "They appear here as they happen.");
 }
 
+const more = (left, noun) =>
+  left > 0 && button(`Show more (${counted(left, noun)})`, () => render((feed.rows += PAGE)), "quiet.more");
+
+function incidentList(stream) {
+  const notices = matching(stream.notices).sort((a, b) => isOpen(b) - isOpen(a));
+  const shown = notices.slice(0, feed.rows > PAGE ? feed.rows : Math.max(2, notices.filter(isOpen).length));
+  const rows = shown.map((notice) => incidentRow(stream, notice));
+  return (
+    notices.length > 0 && [
+      h("h2", {}, "Incidents", tag(whole(notices.length))),
+      rows,
+      more(notices.length - shown.length, "incident"),
+    ]
+  );
+}
+
+function alertList(stream) {
+  const [alerts, switcher] = [matching(stream.alerts), h("div.segments")];
+  const rows = feed.grouping === "patterns" ? patterns(alerts) : alerts.map((alert) => [alert]);
+  const gone = stream.status.alerts - stream.alerts.size;
+  segments(switcher, stream.alerts.size ? GROUPINGS : {}, feed.grouping, (chosen) => render((feed.grouping = chosen)));
+  return [
+    h("h2", {}, "Alerts", tag(whole(alerts.length)), h("span.spacer"), switcher),
+    rows.length ? rows.slice(0, feed.rows).map((each) => alertRow(stream, ...each)) : noAlerts(stream),
+    more(rows.length - feed.rows, "row") ||
+      (gone > 0 && rows.length > 0 && h("p.muted.more", {}, `${counted(gone, "earlier alert")} not kept`)),
+  ];
+}
+
 function renderFeed(stream) {
   const { status } = stream;
-  const inputs = [stream, stream.last, view.section, view.id, $("search").value, $("kind").value, feed.rows];
-  const more = (left, noun) => left > 0 && button(`Show more (${counted(left, noun)})`, () => render((feed.rows += PAGE)), "quiet.more");
-  patch($("incidents"), inputs, () => {
-    const notices = matching(stream.notices).sort((a, b) => isOpen(b) - isOpen(a));
-    const shown = notices.slice(0, feed.rows > PAGE ? feed.rows : 3);
-    return notices.length > 0 && [h("h2", {}, "Incidents ", tag(whole(notices.length))), shown.map(incidentRow), more(notices.length - shown.length, "incident")];
-  });
-  patch($("alerts"), [...inputs, status.accepted.length, status.warm_up < 1], () => {
-    const alerts = matching(stream.alerts);
-    const left = status.alerts - stream.alerts.size;
-    return [
-      h("h2", {}, "Alerts ", tag(whole(alerts.length))),
-      alerts.length ? alerts.slice(0, feed.rows).map((alert) => alertRow(stream, alert)) : noAlerts(stream),
-      more(alerts.length - feed.rows, "alert") || (left > 0 && alerts.length > 0 && h("p.muted.more", {}, `${counted(left, "earlier alert")} not kept`)),
-    ];
-  });
+  // Rows must not move from under someone who is reading them, or about to click one.
+  if (!feed.last || ($("lists").scrollTop === 0 && Date.now() - feed.pointed > 1000)) feed.last = stream.last;
+  $("fresh").hidden = feed.last === stream.last || $("lists").scrollTop === 0;
+  const inputs = [stream, feed.last, view.section, view.id, $("search").value, $("kind").value, feed.rows];
+  patch($("incidents"), inputs, () => incidentList(stream));
+  patch($("alerts"), [...inputs, feed.grouping, status.accepted.length, status.warm_up < 1], () => alertList(stream));
   const mutes = Object.entries(status.mutes).map(([pattern, left]) => [pattern, duration(Math.max(left, 1))]);
-  patch($("silenced"), [JSON.stringify(mutes)], () => mutes.length > 0 && [h("h2", {}, "Muted keys"), mutes.map(muteRow)]);
+  patch(
+    $("silenced"),
+    [JSON.stringify(mutes)],
+    () => mutes.length > 0 && [h("h2", {}, "Muted keys"), mutes.map(muteRow)],
+  );
 }
 
 function muteRow([pattern, left]) {
-  const lift = () => control("commands", { type: "mute", pattern, seconds: 0 }, `${pattern} is no longer muted.`);
+  const lift = async () => {
+    if (await ask("Lift the mute?", "Unmute", h("blockquote", {}, pattern))) {
+      await control("commands", { type: "mute", pattern, seconds: 0 }, `${pattern} is no longer muted.`);
+    }
+  };
   const action = !ANSWERS && h("button", { onclick: lift, "data-key": pattern }, "Unmute");
-  return h("div.row.line", {}, h("strong.key", {}, pattern), h("span.muted", {}, `${left} left`), h("span.spacer"), action);
+  return h(
+    "div.row.line",
+    {},
+    h("strong.key", {}, pattern),
+    h("span.muted", {}, `${left} left`),
+    h("span.spacer"),
+    action,
+  );
 }
 
 /** Opens the row after or before the one in view. */
@@ -81,5 +144,7 @@ function stepFeed(step) {
 function wireFeed() {
   $("kind").append(h("option", { value: "" }, "All kinds"), ...Object.keys(KINDS).map((kind) => h("option", {}, kind)));
   $("kind").options[0].value = "";
+  $("lists").onpointermove = $("lists").onpointerdown = () => (feed.pointed = Date.now());
+  $("fresh").onclick = () => render(($("lists").scrollTop = feed.pointed = 0));
   $("search").oninput = $("kind").onchange = render;
 }

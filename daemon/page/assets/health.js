@@ -3,8 +3,12 @@
 const SPANS = { "5m": "5 min", "1h": "1 hour", "24h": "24 hours" };
 const health = { span: "5m" };
 const REJECTIONS = {
-  syntax: "not in the stream's format", size: "too large", nesting: "nested too deeply",
-  key: "no usable key", symbol: "no usable symbol", label: "no usable label",
+  syntax: "not in the stream's format",
+  size: "too large",
+  nesting: "nested too deeply",
+  key: "no usable key",
+  symbol: "no usable symbol",
+  label: "no usable label",
 };
 const TROUBLES = {
   disconnected: "The broker cannot be reached. Messages wait there, and offbeat keeps trying.",
@@ -19,29 +23,79 @@ function verdict(stream) {
   const open = [...stream.notices.values()].filter(isOpen);
   const read = `${counted(status.events, "event")} in ${counted(status.sessions, "session")}`;
   if (!status.events) {
-    if (total(status.rejected)) return ["bad", "Input arrives, but none can be read", "offbeat parse shows how a sample of it is read."];
-    return ["idle", "Waiting for events", `Publish to ${status.topics?.join(" or ")}, for example {"key": "order-1", "symbol": "login"}`];
+    if (ANSWERS && !total(status.rejected)) return ["idle", "No events", `${status.source} holds none.`];
+    if (total(status.rejected))
+      return ["bad", "Input arrives, but none can be read", "offbeat parse shows how a sample of it is read."];
+    return [
+      "idle",
+      "Waiting for events",
+      `Publish to ${status.topics.join(" or ")}, for example {"key": "order-1", "symbol": "login"}`,
+    ];
   }
   if (status.warm_up < 1) {
+    if (ANSWERS)
+      return [
+        "warn",
+        "Too little to judge",
+        `${status.source} ended ${percent(status.warm_up)} of the way through warm-up, so nothing could alert.`,
+      ];
     const progress = h("progress", { value: status.warm_up, "aria-label": "Warm-up" });
-    return ["idle", `Warming up: ${percent(status.warm_up)}`, [progress, "Learning what is normal. Nothing alerts yet."]];
+    return [
+      "idle",
+      `Warming up: ${percent(status.warm_up)}`,
+      [progress, "Learning what is normal. Nothing alerts yet."],
+    ];
   }
   if (ANSWERS) {
     const incidents = [...stream.notices.values()].filter((notice) => notice.type === "incident").length;
-    return [incidents ? "bad" : status.alerts ? "warn" : "good", `${counted(incidents, "incident")} and ${counted(status.alerts, "alert")}`, `${status.source}: ${read}`];
+    return [
+      incidents ? "bad" : status.alerts ? "warn" : "good",
+      `${counted(incidents, "incident")} and ${counted(status.alerts, "alert")}`,
+      `${status.source}: ${read}`,
+    ];
   }
-  if (open.length) return ["bad", counted(open.length, "open incident"), h("a", { href: linkTo("incidents", open.at(-1).id) }, sentence(open.at(-1).summary))];
+  if (open.length)
+    return [
+      "bad",
+      counted(open.length, "open incident"),
+      h(
+        "a",
+        { href: linkTo("incidents", open.at(-1).id) },
+        sentence(open.at(-1).summary, stream.alerts.get(open.at(-1).example)),
+      ),
+    ];
+  // With no input, the lack of incidents says nothing.
+  if (TROUBLES[status.state]) return ["bad", "Not reading its input", `${read} so far`];
+  const quiet = status.time - stream.samples.find((sample) => sample.events === status.events)?.time;
+  if (quiet >= 120)
+    return ["idle", "No open incidents, and no input", `No event has come for at least ${duration(quiet)}.`];
   return ["good", "No open incidents", `${read} so far`];
 }
 
-function notes({ state, behind, learning, rejected, last_rejection: last, dropped, receivers, overflowed }) {
+function notes({
+  state,
+  behind,
+  backlog_seconds: backlog,
+  learning,
+  rejected,
+  last_rejection: last,
+  dropped,
+  receivers,
+  overflowed,
+}) {
   const causes = Object.entries(rejected).map(([cause, count]) => `${whole(count)} ${REJECTIONS[cause] ?? cause}`);
   return [
     TROUBLES[state] && ["bad", TROUBLES[state]],
-    behind && ["warn", "Working through a backlog."],
+    behind && [
+      "warn",
+      `Working through a backlog${backlog > 2 ? `, about ${duration(Math.round(backlog))} behind` : ""}.`,
+    ],
     !learning && !ANSWERS && ["warn", "Learning is frozen. History has the button to resume."],
-    causes.length > 0 && ["warn", `${counted(total(rejected), "record")} rejected: ${causes.join(", ")}. The latest: ${last}`],
-    total(dropped) > 0 && ["bad", `Dropped, by where: ${counts(dropped)}.`],
+    causes.length > 0 && [
+      "warn",
+      `${counted(total(rejected), "record")} rejected: ${causes.join(", ")}. The latest: ${last}`,
+    ],
+    total(dropped) > 0 && ["bad", `Data was lost: ${counts(dropped)}. The daemon's log says why.`],
     overflowed > 0 && ["warn", `${counted(overflowed, "event")} did not fit the alphabet. Do the symbols hold ids?`],
     ...Object.entries(receivers ?? {}).map(([name, { problem }]) => problem && ["bad", `The ${name} ${problem}.`]),
   ].filter(Boolean);
@@ -56,29 +110,75 @@ function series(samples, measure) {
   });
 }
 
-function tiles({ status, samples }) {
+/** A file with no clock has no rate. */
+function eventsTile({ status }, samples) {
   const rates = series(samples, (grown) => grown("events") / grown("time"));
-  const surprise = series(samples, (grown) => grown("bits") / grown("events"));
-  const bits = (value) => value.toFixed(2);
-  const mean = ANSWERS ? status.bits / status.events : surprise.at(-1)?.value;
-  const allowed = status.false_alerts_per_day;
-  const throughput = ANSWERS
-    ? { title: "Events", figure: brief(status.events), note: `of ${counted(status.symbols, "kind")}`, format: brief }
-    : { title: "Event rate", figure: brief(rates.at(-1)?.value ?? 0), note: `a second, of ${counted(status.symbols, "kind")}`, format: brief };
-  const sessions = ANSWERS ? ["Sessions", status.sessions, "judged; the chart shows those open"] : ["Open sessions", status.open_sessions, `${brief(status.sessions)} judged`];
-  return [
-    { ...throughput, points: rates.length || !ANSWERS ? rates : series(samples, (_, now) => now.events), format: rates.length ? (rate) => `${brief(rate)}/s` : brief },
-    { title: "Surprise", figure: Number.isFinite(mean) ? bits(mean) : "–", note: "bits an event", points: surprise, format: bits },
-    { title: sessions[0], figure: brief(sessions[1]), note: sessions[2], points: series(samples, (_, now) => now.open_sessions), format: brief },
-    {
-      title: "Alerts", figure: brief(status.alerts), note: allowed && !ANSWERS ? `the budget allows ${brief(allowed)} a day` : "in all",
-      points: series(samples, (grown) => grown("alerts")), format: whole, tone: "hot", bars: true,
-    },
-    total(status.rejected) > 0 && {
-      title: "Rejected", figure: brief(total(status.rejected)), note: counts(status.rejected),
-      points: series(samples, (grown) => grown("rejected")), format: whole, tone: "warm", bars: true,
-    },
-  ].filter(Boolean).map(tile);
+  const kinds = `of ${counted(status.symbols, "kind")}`;
+  const format = (rate) => `${brief(rate)}/s`;
+  if (!ANSWERS)
+    return {
+      title: "Event rate",
+      figure: brief(rates.at(-1)?.value ?? 0),
+      note: `a second, ${kinds}`,
+      points: rates,
+      format,
+    };
+  if (rates.length) return { title: "Events", figure: brief(status.events), note: kinds, points: rates, format };
+  const points = series(samples, (_, now) => now.symbols);
+  return {
+    title: "Kinds of event",
+    figure: brief(status.symbols),
+    note: `in ${brief(status.events)} events`,
+    points,
+    format: brief,
+  };
+}
+
+function surpriseTile({ status }, samples) {
+  const points = series(samples, (grown) => grown("bits") / grown("events"));
+  const format = (value) => value.toFixed(2);
+  const mean = ANSWERS ? status.bits / status.events : points.at(-1)?.value;
+  return {
+    title: "Surprise",
+    figure: Number.isFinite(mean) ? format(mean) : "–",
+    note: "bits an event",
+    points,
+    format,
+  };
+}
+
+function sessionsTile({ status }, samples) {
+  const points = series(ANSWERS ? samples.slice(0, -1) : samples, (_, now) => now.open_sessions);
+  const figure = brief(points.at(-1)?.value ?? 0);
+  const note = `${ANSWERS ? "at the end; " : ""}${brief(status.sessions)} judged`;
+  return { title: "Open sessions", figure, note, points, format: brief };
+}
+
+function alertsTile({ status }, samples) {
+  const sessions = status.sessions + status.open_sessions;
+  const note = sessions
+    ? `${percent(status.alerts / sessions)} of sessions; budget ${percent(status.false_alarms)}`
+    : "";
+  const points = series(samples, (grown) => grown("alerts"));
+  return { title: "Alerts", figure: brief(status.alerts), note, points, format: whole, tone: "hot", bars: true };
+}
+
+function rejectedTile({ status: { rejected } }, samples) {
+  const points = series(samples, (grown) => grown("rejected"));
+  const about = { title: "Rejected", figure: brief(total(rejected)), note: counts(rejected) };
+  return total(rejected) > 0 && { ...about, points, format: whole, tone: "warm", bars: true };
+}
+
+function tiles(stream) {
+  const { status, samples } = stream;
+  // Over the longer spans, the last sample may be minutes old.
+  const now =
+    !ANSWERS && status.time - samples.at(-1)?.time > 3 ? [{ ...status, rejected: total(status.rejected) }] : [];
+  const makers = [eventsTile, surpriseTile, sessionsTile, alertsTile, rejectedTile];
+  return makers
+    .map((make) => make(stream, [...samples, ...now]))
+    .filter(Boolean)
+    .map(tile);
 }
 
 function headline(tone, title, more) {

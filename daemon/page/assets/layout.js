@@ -1,10 +1,23 @@
 // A layered drawing of a directed graph, from the top down, after Sugiyama, Tagawa and Toda (1981).
+// Where that would be a tangle, the layers follow the heaviest tree alone, and links that reach far are left out.
 
-const GAP = { box: 26, line: 12, layer: 34 };
+const GAP = { box: 28, line: 13, layer: 32 };
+const FAR = 2;
 
-/** Gives each node {width, height, margin} its centre and each link {from, to, weight} its points. Returns the size. */
+/**
+ * Gives each node {width, height, margin} its centre, and each link {from, to, weight, isWanted} its points.
+ * Returns the nodes and links that are to be drawn, and their size.
+ */
 function layOut(nodes, links) {
+  nodes = splitEnd(nodes, links);
   rank(nodes, orient(nodes, links));
+  const span = (link) => Math.abs(link.to.rank - link.from.rank);
+  if (links.reduce((bends, link) => bends + span(link) - 1, 0) > 1.5 * nodes.length + 30) {
+    const frame = new Set([...spanning(nodes[0], links), ...links.filter((link) => link.isWanted)]);
+    rank(nodes, orient(nodes, [...frame]));
+    links = links.filter((link) => frame.has(link) || (span(link) > 0 && span(link) <= FAR && nodes.length < 60));
+    for (const link of links) link.upward = link.to.rank < link.from.rank;
+  }
   const layers = chain(nodes, links);
   untangle(layers);
   const size = place(layers);
@@ -15,14 +28,22 @@ function layOut(nodes, links) {
     ]);
     if (link.upward) link.points.reverse();
   }
-  return size;
+  return { nodes, links, size };
+}
+
+/** Where sessions end in many places, each gets an end of its own instead of a long line. */
+function splitEnd(nodes, links) {
+  const ending = links.filter((link) => link.to.symbol === END);
+  if (ending.length <= 4) return nodes;
+  for (const link of ending) link.to = { ...link.to, mark: link.mark && link.to.mark };
+  return [...nodes.filter((node) => node.symbol !== END), ...ending.map((link) => link.to)];
 }
 
 /** The links that reach every node from the first one by the heaviest ways, in the order of reaching them. */
 function spanning(first, links) {
   const [reached, tree] = [new Set([first]), []];
-  const heaviest = links.toSorted((a, b) => b.weight - a.weight);
-  for (let link; (link = heaviest.find(({ from, to }) => reached.has(from) && !reached.has(to))); ) {
+  const heaviest = links.toSorted(byWeight);
+  for (let link; (link = heaviest.find(({ from, to }) => reached.has(from) && !reached.has(to)));) {
     reached.add(link.to);
     tree.push(link);
   }
@@ -37,7 +58,7 @@ function orient(nodes, links) {
     for (const node of seen) next.get(node).forEach((each) => seen.add(each));
     return seen.has(to);
   };
-  for (const link of new Set([...spanning(nodes[0], links), ...links.toSorted((a, b) => b.weight - a.weight)])) {
+  for (const link of new Set([...spanning(nodes[0], links), ...links.toSorted(byWeight)])) {
     link.upward = link.to === nodes[0] || reaches(link.to, link.from);
     next.get(link.upward ? link.to : link.from).push(link.upward ? link.from : link.to);
   }
@@ -64,6 +85,7 @@ function chain(nodes, links) {
     (layers[node.rank] ??= []).push(Object.assign(node, { above: [], below: [] }));
     return node;
   };
+  const heaviest = Math.max(...links.map((link) => link.weight), 1e-9);
   nodes.forEach(seat);
   for (const link of links) {
     const [top, bottom] = link.upward ? [link.to, link.from] : [link.from, link.to];
@@ -72,7 +94,7 @@ function chain(nodes, links) {
     link.chain.slice(1).forEach((lower, at) => {
       const upper = link.chain[at];
       // Long links are kept straight, and heavy ones upright.
-      const pull = upper.height || lower.height ? 0.15 + 4 * link.weight : 6;
+      const pull = upper.height || lower.height ? 0.05 + 12 * chanceOf(link) * Math.sqrt(link.weight / heaviest) : 3;
       upper.below.push({ node: lower, link, pull });
       lower.above.push({ node: upper, link, pull });
     });
@@ -89,14 +111,29 @@ function untangle(layers) {
     for (const layer of sweep % 2 ? layers.toReversed() : layers) {
       for (const node of layer) {
         const ties = sweep % 2 ? node.below : node.above;
-        if (ties.length) node.x = ties.reduce((sum, tie) => sum + tie.node.x, 0) / ties.length;
+        const sum = (term) => ties.reduce((total, tie) => total + term(tie) * (0.1 + chanceOf(tie.link)), 0);
+        if (ties.length) node.x = sum((tie) => tie.node.x) / sum(() => 1);
       }
       number(layer.sort((a, b) => a.x - b.x));
     }
+    for (const layer of layers) swapNeighbours(layer, number);
     const count = layers.reduce((sum, layer) => sum + crossings(layer), 0);
     if (count < fewest) [best, fewest] = [layers.map((layer) => [...layer]), count];
   }
   layers.splice(0, layers.length, ...best);
+}
+
+/** Swaps any two neighbours whose ties would cross less the other way round. */
+function swapNeighbours(layer, number) {
+  const crossed = (left, right) =>
+    ["above", "below"].flatMap((side) =>
+      left[side].flatMap((one) => right[side].filter((other) => one.node.x > other.node.x)),
+    ).length;
+  for (let at = 1; at < layer.length; at++) {
+    const [left, right] = [layer[at - 1], layer[at]];
+    if (crossed(left, right) > crossed(right, left)) [layer[at - 1], layer[at]] = [right, left];
+  }
+  number(layer);
 }
 
 function crossings(layer) {
@@ -109,13 +146,19 @@ function crossings(layer) {
 function place(layers) {
   const nodes = layers.flat();
   nodes.forEach((node) => (node.x = 0));
-  for (let sweep = 0; sweep < 60; sweep++) (sweep % 2 ? layers.toReversed() : layers).forEach(settle);
+  for (let sweep = 0; sweep < 120; sweep++) {
+    // Least squares leaves every link a little aslant. As the slack shrinks, the near-upright ones snap upright.
+    for (const layer of sweep % 2 ? layers.toReversed() : layers) settle(layer, 2000 * 0.93 ** sweep);
+  }
   const left = nodes.reduce((least, node) => Math.min(least, node.x - node.width / 2), Infinity) - 40;
   let top = 16;
   for (const layer of layers) {
     const band = Math.max(...layer.map((node) => node.height));
     for (const node of layer) Object.assign(node, { x: node.x - left, y: top + band / 2, band });
-    const swing = Math.max(0, ...layer.flatMap((node) => node.below.map((tie) => Math.abs(tie.node.x - left - node.x))));
+    const swing = Math.max(
+      0,
+      ...layer.flatMap((node) => node.below.map((tie) => Math.abs(tie.node.x - left - node.x))),
+    );
     top += band + GAP.layer + Math.min(swing / 14, 50);
   }
   const width = nodes.reduce((most, node) => Math.max(most, node.x + node.width / 2 + node.margin), 0) + 40;
@@ -123,16 +166,18 @@ function place(layers) {
 }
 
 /** Moves a layer's nodes as near to their neighbours as they can get in order, by pooling those that would overlap. */
-function settle(layer) {
+function settle(layer, slack) {
   const pools = [];
   let offset = 0;
   layer.forEach((node, at) => {
     const before = layer[at - 1];
-    if (before) offset += (before.width + node.width) / 2 + before.margin + (before.height || node.height ? GAP.box : GAP.line);
-    const pool = { members: [[node, offset]], pull: 1e-6, sum: 1e-6 * (node.x - offset) };
+    if (before)
+      offset += (before.width + node.width) / 2 + before.margin + (before.height || node.height ? GAP.box : GAP.line);
+    const pool = { members: [[node, offset]], pull: 1e-9, sum: 1e-9 * (node.x - offset) };
     for (const tie of [...node.above, ...node.below]) {
-      pool.pull += tie.pull;
-      pool.sum += tie.pull * (tie.node.x - offset);
+      const pull = tie.pull / (slack + Math.abs(tie.node.x - node.x));
+      pool.pull += pull;
+      pool.sum += pull * (tie.node.x - offset);
     }
     while (pools.length && pools.at(-1).sum / pools.at(-1).pull > pool.sum / pool.pull) {
       const left = pools.pop();
@@ -144,8 +189,12 @@ function settle(layer) {
   for (const pool of pools) for (const [node, shift] of pool.members) node.x = pool.sum / pool.pull + shift;
 }
 
-/** Where a link meets a node: its ties fan out in the order of their other ends. */
+/** Where a link meets a node. Ties fan out in the order of their other ends, around the straightest. */
 function port(node, ties, link) {
-  const at = ties.toSorted((a, b) => a.node.x - b.node.x).findIndex((tie) => tie.link === link);
-  return node.x + (at - (ties.length - 1) / 2) * Math.min(24, (0.75 * node.width) / ties.length);
+  const fan = ties.toSorted((a, b) => a.node.x - b.node.x);
+  const miss = (tie) => Math.abs(tie.node.x - node.x);
+  const straightest = fan.reduce((best, tie) => (miss(tie) < miss(best) ? tie : best));
+  const centre = miss(straightest) < 12 ? fan.indexOf(straightest) : (fan.length - 1) / 2;
+  const step = Math.min(26, (0.38 * node.width) / Math.max(centre, fan.length - 1 - centre, 1));
+  return node.x + (fan.findIndex((tie) => tie.link === link) - centre) * step;
 }

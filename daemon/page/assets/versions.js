@@ -3,7 +3,8 @@
 const past = { against: "present" };
 const SHIFTS = { added: ["new", "good"], removed: ["gone", "bad"], shifted: ["changed", "timing"] };
 
-const chosenVersion = (stream) => stream.versions.find((each) => String(each.version) === view.id) ?? stream.versions.at(-1);
+const chosenVersion = (stream) =>
+  stream.versions.find((each) => String(each.version) === view.id) ?? stream.versions.at(-1);
 const versionBefore = (stream, version) => stream.versions[stream.versions.indexOf(version) - 1];
 
 async function loadVersions(stream) {
@@ -15,7 +16,9 @@ async function loadVersions(stream) {
   const key = earlier ? query : `${query} ${stream.status.model_version}`;
   if (stream.compared === key) return;
   if (stream.compared?.split(" ")[0] !== query) render((stream.comparison = null));
-  stream.comparison = await get(`streams/${stream.name}/changes?${query}`).catch((error) => ({ problem: error.message }));
+  stream.comparison = await get(`streams/${stream.name}/changes?${query}`).catch((error) => ({
+    problem: error.message,
+  }));
   stream.compared = key;
 }
 
@@ -26,50 +29,103 @@ async function rollBack({ version }) {
   }
 }
 
+async function freeze() {
+  if (
+    await ask("Freeze learning?", "Freeze", h("p", {}, "Scoring goes on. The model stays as it is until you resume."))
+  ) {
+    await control("commands", { type: "freeze" }, "Learning is frozen.");
+  }
+}
+
+async function resume() {
+  if (await ask("Resume learning?", "Resume", h("p", {}, "The model will follow the stream again."))) {
+    await control("commands", { type: "resume" }, "Learning again.");
+  }
+}
+
 function versionRow(version, chosen) {
   const href = linkTo("history", version.version);
   return h(
     "a.row",
     { href, "data-key": href, "aria-current": version === chosen && "true" },
-    h("div.line", {}, h("strong", {}, `Version ${version.version}`), h("span.spacer"), !ANSWERS && h("time.muted", {}, moment(version.time))),
+    h(
+      "div.line",
+      {},
+      h("strong", {}, `Version ${version.version}`),
+      h("span.spacer"),
+      !ANSWERS && h("time.muted", {}, moment(version.time)),
+    ),
     h("p", {}, `${capital(version.reason)}, at ${counted(version.events, "event")}`),
   );
 }
 
 function shiftRow(shift) {
-  const step = h("span.symbol", { title: `${shift.source} → ${shift.symbol}` }, `${shortName(shift.source, 44)} → ${shortName(shift.symbol, 44)}`);
-  return h("li", {}, tag(...SHIFTS[shift.change]), step, h("span.bits", {}, `${percent(shift.before)} → ${percent(shift.after)}`));
+  const after = shift.source === START ? "at the start" : `after ${shortName(shift.source, 60)}`;
+  const step = h(
+    "span.symbol",
+    { title: `${shift.source} → ${shift.symbol}` },
+    h("small", {}, after),
+    shortName(shift.symbol),
+  );
+  return h(
+    "li",
+    {},
+    tag(...SHIFTS[shift.change]),
+    step,
+    h("span.bits", {}, `${percent(shift.before)} → ${percent(shift.after)}`),
+  );
 }
 
 function changes(comparison) {
   if (!comparison) return empty("Comparing…");
   if (comparison.problem) return empty("Cannot compare", comparison.problem);
   const { change, shifts } = comparison;
-  const tally = (each) => `${whole(each.before)} → ${whole(each.after)} (${whole(each.added)} new, ${whole(each.removed)} gone)`;
+  const tally = (each) =>
+    `${whole(each.before)} → ${whole(each.after)} (${whole(each.added)} new, ${whole(each.removed)} gone)`;
   return [
     facts({
       States: tally(change.states),
       Transitions: tally(change.transitions),
-      Divergence: change.divergence !== null && `${Math.max(change.divergence, 0).toFixed(4)} bits an event`,
+      Divergence: change.divergence !== null && `${Math.max(change.divergence, 0).toPrecision(2)} bits an event`,
     }),
-    h("h3", {}, "Steps that changed most"),
-    shifts.length ? h("ul.versus.shifts", {}, shifts.map(shiftRow)) : h("p.muted", {}, "None. Both models expect much the same after every event."),
+    h("h3", {}, "Steps whose probability changed most"),
+    shifts.length
+      ? h("ul.versus.shifts", {}, shifts.map(shiftRow))
+      : h("p.muted", {}, "None. Both models expect much the same after every event."),
   ];
 }
 
 function renderVersions(stream) {
   const [version, { learning }] = [chosenVersion(stream), stream.status];
-  const toggle = () => control("commands", { type: learning ? "freeze" : "resume" }, learning ? "Learning is frozen." : "Learning again.");
+  const toggle = learning ? freeze : resume;
   patch($("versions"), [stream, stream.versions.map((each) => each.version).join(), version?.version, learning], () => [
-    h("div.bar", {}, h("h2", {}, "Model versions"), h("span.spacer"), !ANSWERS && button(learning ? "Freeze learning" : "Resume learning", toggle)),
-    h("div.scroll", {}, version ? stream.versions.toReversed().map((each) => versionRow(each, version)) : empty("No versions yet", "The first is saved when warm-up ends, and then one every hour.")),
+    h(
+      "div.bar",
+      {},
+      h("h2", {}, "Model versions"),
+      h("span.spacer"),
+      !ANSWERS && button(learning ? "Freeze learning" : "Resume learning", toggle),
+    ),
+    h(
+      "div.scroll",
+      {},
+      version
+        ? stream.versions.toReversed().map((each) => versionRow(each, version))
+        : empty("No versions yet", "The first is saved when warm-up ends, and then one every hour."),
+    ),
   ]);
   patch($("detail"), [stream.comparison, version?.version, past.against], () => {
     if (!version) return null;
     const [earlier, switcher] = [versionBefore(stream, version), h("div.segments")];
-    const choices = { present: ANSWERS ? "To the file's end" : "From it to now", ...(earlier && { earlier: `From version ${earlier.version} to it` }) };
+    const choices = {
+      present: ANSWERS ? "To the file's end" : "From it to now",
+      ...(earlier && { earlier: `From version ${earlier.version} to it` }),
+    };
     segments(switcher, choices, earlier ? past.against : "present", (against) => refresh((past.against = against)));
     const back = !ANSWERS && button("Roll back to this", () => rollBack(version), "primary");
-    return [h("div.bar", {}, h("h2", {}, `Version ${version.version}`), h("span.spacer"), back), h("div.scroll.body", {}, switcher, changes(stream.comparison))];
+    return [
+      h("div.bar", {}, h("h2", {}, `Version ${version.version}`), h("span.spacer"), back),
+      h("div.scroll.body", {}, switcher, changes(stream.comparison)),
+    ];
   });
 }

@@ -13,18 +13,28 @@ const KINDS = {
 const whole = (number) => Math.round(number).toLocaleString("en");
 const brief = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format;
 const counted = (number, noun) => `${whole(number)} ${noun}${Math.round(number) === 1 ? "" : "s"}`;
-const counts = (byName) => Object.entries(byName).map(([name, count]) => `${name} ${whole(count)}`).join(", ");
-const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const counts = (byName) =>
+  Object.entries(byName)
+    .map(([name, count]) => `${name} ${whole(count)}`)
+    .join(", ");
+const capital = (text) => text.replace(/^[a-z]/, (letter) => letter.toUpperCase());
 
 function percent(share) {
   if (share > 0 && share < 0.0001) return "<0.01%";
+  if (share >= 0.995 && share < 1) return ">99%";
   return `${share >= 0.095 ? Math.round(100 * share) : Number((100 * share).toPrecision(2))}%`;
 }
 
 const odds = (p) => (p < 1e-9 ? "under 1 in a billion" : `1 in ${whole(Number((1 / p).toPrecision(2)))}`);
 
 function duration(seconds) {
-  const [unit, size] = [["d", 86400], ["h", 3600], ["min", 60], ["s", 0.5]].find(([, size]) => seconds >= 2 * size) ?? [];
+  const [unit, size] =
+    [
+      ["d", 86400],
+      ["h", 3600],
+      ["min", 60],
+      ["s", 0.5],
+    ].find(([, size]) => seconds >= 2 * size) ?? [];
   return unit ? `${Number((seconds / Math.max(size, 1)).toPrecision(2))} ${unit}` : `${Math.round(1000 * seconds)} ms`;
 }
 
@@ -41,27 +51,53 @@ function parts(symbol) {
   if (symbol === START || symbol === END) return ["", symbol.slice(1, -1)];
   const text = symbol.replace(/^(<\*>\W+)+(?=\w)/, "").replaceAll("<*>", "∗");
   const colon = text.length > 40 ? text.indexOf(": ") : -1;
-  return colon > 0 && colon < 70 && text.length - colon > 8 ? [text.slice(0, colon), text.slice(colon + 2)] : ["", text || '""'];
+  return colon > 0 && colon < 70 && text.length - colon > 8
+    ? [text.slice(0, colon), text.slice(colon + 2)]
+    : ["", text || '""'];
 }
 
+/** Ids and paths differ at their ends, so it is the middle that goes. */
 function clipped(text, length) {
-  const letters = [...text];
-  const half = length >> 1;
-  return letters.length > length ? `${letters.slice(0, length - half - 1).join("")}…${letters.slice(-half).join("")}` : text;
+  const [letters, tail] = [[...text], Math.floor(length / 4)];
+  if (letters.length <= 1.15 * length) return text;
+  return `${letters
+    .slice(0, length - tail)
+    .join("")
+    .trimEnd()}…${letters.slice(-tail).join("")}`;
 }
 
-const shortName = (symbol, length = 70) => clipped(parts(symbol)[1], length);
+const shortName = (symbol, length = 90) => clipped(parts(symbol)[1], length);
+
+/** A long symbol in one word: the longest of those that the fewest `others` have. */
+function nickname(symbol, others) {
+  const message = parts(symbol)[1];
+  const rarity = (word) => others.filter((other) => other.includes(word)).length;
+  const words = message.length > 22 ? (message.match(/\p{L}{3,}/gu) ?? []).slice(0, 20) : [];
+  return clipped(words.sort((a, b) => rarity(a) - rarity(b) || b.length - a.length)[0] ?? message, 20);
+}
 
 function symbolText(symbol) {
   const [heading, message] = parts(symbol);
   const isMark = symbol === START || symbol === END;
-  return h(`span.symbol.${isMark ? "mark" : ""}`, { title: symbol }, heading && h("small", {}, heading), clipped(message, 300));
+  return h(
+    `span.symbol.${isMark ? "mark" : ""}`,
+    { title: symbol },
+    heading && h("small", {}, heading),
+    clipped(message, 300),
+  );
 }
 
-/** A summary, with the long templates that it quotes cut down to their messages. */
-function sentence(summary) {
+/** A summary, with its symbols set off and long templates cut down. An `alert` tells which words are symbols. */
+function sentence(summary, alert) {
+  const names = new Set(alert?.recent && [alert, ...alert.recent, ...alert.expected].map((each) => each.symbol));
+  const word = (text, at) => (names.has(text) ? h("b", {}, text) : at ? text : capital(text));
+  const quote = (text) => {
+    const [head, tail] = text.split("…");
+    const name = (tail && [...names].find((each) => each.startsWith(head) && each.endsWith(tail))) || text;
+    return h("q", { title: name }, shortName(name));
+  };
   return summary.split(/(?<=^|\s)('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")/).map((piece, at) => {
-    const quoted = piece.slice(1, -1);
-    return at % 2 ? h("q", { title: quoted }, shortName(quoted)) : at ? piece : piece && capital(piece);
+    if (at % 2) return quote(piece.slice(1, -1));
+    return piece.split(/([,;]?\s)/).map((text, place) => word(text, at + place));
   });
 }

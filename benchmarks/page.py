@@ -1,0 +1,71 @@
+"""What an open page costs a daemon that is working flat out. Linux only; needs Mosquitto and Chromium.
+
+    python -m benchmarks.page [--rounds 14] [--seconds 5]
+
+One daemon is kept busy while the page is in turn closed and open. It is loaded afresh each time, which costs more than
+leaving it open. The browser shares the machine, so it shows in the figure by the clock, and not in the one by CPU.
+"""
+
+import argparse
+import shutil
+import time
+from itertools import cycle, islice
+
+import numpy as np
+from playwright.sync_api import sync_playwright
+
+from benchmarks import traffic
+from benchmarks.mqtt import daemon, encoded
+from tests import rig
+
+AHEAD = 200
+"""Messages kept waiting, so that the daemon never runs dry."""
+
+
+class Load:
+    def __init__(self, running, firehose, messages):
+        self._running, self._firehose, self._messages = running, firehose, cycle(messages)
+        self._sent = running.status()["messages"]
+
+    def rates(self, seconds, begin):
+        """Events a CPU second of the daemon's, and a second of the clock's."""
+        before = self._top_up(), self._running.cpu_seconds(), time.monotonic()
+        begin()
+        while time.monotonic() < before[2] + seconds:
+            time.sleep(0.05)
+            events = self._top_up() - before[0]
+        return events / (self._running.cpu_seconds() - before[1]), events / (time.monotonic() - before[2])
+
+    def _top_up(self):
+        status = self._running.status()
+        self._firehose.send(list(islice(self._messages, status["messages"] + AHEAD - self._sent)))
+        self._sent = status["messages"] + AHEAD
+        return status["events"]
+
+
+def measure(page, shape, rounds, seconds):
+    warm_up, messages, _ = encoded(shape, 1_500_000, lambda table: traffic.as_json(table, 1000))
+    with daemon(warm_up=warm_up) as (running, port), rig.Firehose(port) as firehose:
+        load, url = Load(running, firehose, messages), f"http://{rig.HOST}:{running.port}/"
+        load.rates(3 * seconds, lambda: None)
+        closed, opened = [], []
+        for _ in range(rounds):
+            opened.append(load.rates(seconds, lambda: page.goto(url, wait_until="commit")))
+            assert page.locator("#canvas .node").count(), "the page has not drawn the model"
+            closed.append(load.rates(seconds, lambda: page.goto("about:blank", wait_until="commit")))
+        alerts = running.status()["alerts"]
+    costs = 1 - np.array(opened) / closed
+    print(f"{shape}: {np.mean(closed, axis=0)[0]:,.0f} events a CPU second, {alerts:,} alerts")
+    for name, cost in zip(("CPU", "the clock"), costs.T, strict=True):
+        print(f"  by {name}, the page costs {cost.mean():.1%} ± {cost.std(ddof=1) / rounds**0.5:.1%}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=14)
+    parser.add_argument("--seconds", type=float, default=5)
+    arguments = parser.parse_args()
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-gpu"])
+        for each in ("orders", "5,000 symbols"):
+            measure(browser.new_page(), each, arguments.rounds, arguments.seconds)
