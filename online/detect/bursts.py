@@ -26,10 +26,15 @@ BURST = np.dtype(
 )
 
 _RATIO = 16
-_STEP = math.log2(_RATIO)
-_FEW, _FEW_OMENS = 12, 32
+STEP = math.log2(_RATIO)
+FEW, _FEW_OMENS = 12, 32
 _RARE = 1e-3
 _HOTTEST = 200.0
+
+
+@hot
+def cooled(heat: float, rate: float, wait: int) -> float:
+    return heat - (_RATIO - 1) * rate * wait / math.log(2)
 
 
 @hot
@@ -37,18 +42,18 @@ def burst(tree: Tree, state: Record, symbol: int, event: int, ominous: bool) -> 
     """Note a session's first `symbol`, which is event number `event`, and score it."""
     at = find(tree, ROOT, symbol)
     count = 0 if at == NONE else tree.nodes[at].count
-    if count >= (_FEW_OMENS if ominous else _FEW):
+    if count >= (_FEW_OMENS if ominous else FEW):
         return 0.0
     rate = max(count, 1) / max(tree.nodes[ROOT].total, 1)
-    heat = state.heat - (_RATIO - 1) * rate * (event - state.last) / math.log(2)
+    heat = cooled(state.heat, rate, event - state.last)
     if heat <= 0 or rate > _RARE:
         state.returned = state.sessions > 0
         heat, state.sessions, state.usual = 0, 0, max(state.usual, state.reached)
-    state.last, state.heat = event, min(heat + _STEP, _HOTTEST)
+    state.last, state.heat = event, min(heat + STEP, _HOTTEST)
     state.sessions += 1
     if not count or state.sessions == 1 or not (state.returned or ominous):
         return 0.0
-    return 2 * max(float(state.heat) - (0.0 if ominous else max(state.usual - _STEP, 0)), 0.0)
+    return 2 * max(float(state.heat) - (0.0 if ominous else max(state.usual - STEP, 0)), 0.0)
 
 
 @hot

@@ -37,6 +37,7 @@ PROTOTYPE = np.dtype(
     [
         ("hash", "i8"),
         ("support", "i8"),
+        ("first", "i8"),  # the number of the first such session
         ("distance", "f8"),  # to its nearest neighbour, as the calibration has it
         ("age", "f8"),  # of the calibration, when it took that distance
         ("events", "i8"),
@@ -102,13 +103,20 @@ def _is_crowded(prototypes: Array, at: int) -> bool:
     return bool(prototypes[at | (_WAYS // 2) | (_WAYS // 4)].support > 0)
 
 
-@step
-def nearest(prototypes: Array, usage: Array, tally: Record, near_enough: float) -> tuple[float, int]:
-    """The distance in bits to the nearest prototype, or to any that is near enough, and which that is."""
+@hot
+def twin(prototypes: Array, tally: Record) -> int:
+    """The prototype with these very counts, or -1."""
     key = _hash(tally)
     home = _home(prototypes, key)
-    if prototypes[home].hash == key:
-        return 0.0, home
+    return home if prototypes[home].hash == key else -1
+
+
+@step
+def nearest(prototypes: Array, usage: Array, tally: Record, near_enough: float, doubted: int) -> tuple[float, int]:
+    """The distance in bits to the nearest prototype, or to any that is near enough, and which that is.
+
+    Those with a support up to `doubted` are left out.
+    """
     alone = 0.0
     for place in range(tally.kinds):
         use = usage[tally.symbols[place]]
@@ -117,7 +125,7 @@ def nearest(prototypes: Array, usage: Array, tally: Record, near_enough: float) 
     least, which = math.inf, -1
     for at in range(PROTOTYPES):
         prototype = prototypes[at]
-        distance = alone if prototype.support else math.inf
+        distance = alone if prototype.support > doubted else math.inf
         for place in range(prototype.kinds):
             use = usage[prototype.symbols[place]]
             distance += use.weight * (math.sqrt(abs(use.scratch - prototype.counts[place])) - math.sqrt(use.scratch))
@@ -157,11 +165,11 @@ def is_backbone(use: Record) -> bool:
 
 
 @step
-def learn_whole(prototypes: Array, session: Record, tail: Record, distance: float, near: int) -> None:
-    """Take the counts of a whole, normal session as a prototype. It was at `distance` from the prototype `near`.
+def learn_whole(prototypes: Array, session: Record, number: int, tail: Record, distance: float, near: int) -> None:
+    """Take the counts of the `number`th whole, normal session as a prototype.
 
-    That one has now a neighbour, and its own distance is revised. So the calibration holds leave-one-out distances,
-    and the first sight of what has since become common does not blunt it.
+    It was at `distance` from the prototype `near`, which has now a neighbour, so its own distance is revised. The
+    calibration thus holds leave-one-out distances, and the first sight of what has become common does not blunt it.
     """
     if near >= 0 and distance < prototypes[near].distance and not _is_crowded(prototypes, near):
         revise(tail, prototypes[near].distance, prototypes[near].age, distance)
@@ -170,7 +178,7 @@ def learn_whole(prototypes: Array, session: Record, tail: Record, distance: floa
     prototype = prototypes[_home(prototypes, key)]
     if prototype.hash != key:
         prototype.hash, prototype.support, prototype.events, prototype.kinds = key, 0, session.events, session.kinds
-        prototype.distance, prototype.age = distance, tail.age
+        prototype.distance, prototype.age, prototype.first = distance, tail.age, number
         for place in range(session.kinds):
             prototype.symbols[place], prototype.counts[place] = session.symbols[place], session.counts[place]
         for place in range(RECENT):

@@ -26,6 +26,7 @@ from offbeat.online.detect.layout import (
 )
 from offbeat.online.detect.omens import Omens
 from offbeat.online.detect.rejoin import rejoin_automaton, rejoin_tree
+from offbeat.online.detect.relapses import RELAPSE, RELAPSES
 from offbeat.online.detect.tails import TAIL
 from offbeat.online.detect.timing import STEP, STEPS, WAIT
 from offbeat.online.errors import SettingError
@@ -116,6 +117,7 @@ class Detector:
         for row in rows[self.watch.sessions["held"][rows]]:
             session = self.watch.sessions[row]
             session["suspect"], session["held"], session["excused"] = False, False, True
+            session["calm"] = RECENT
             session["peak"] = session["evidence"] = 0
             relearn(self.counts.tree, session["last"], session["since"], True)
 
@@ -222,6 +224,7 @@ def _new_norms() -> Norms:
         np.zeros(STEPS, STEP),
         np.zeros(MAX_SYMBOLS, WAIT),
         np.zeros(MAX_SYMBOLS, BURST),
+        np.zeros(RELAPSES, RELAPSE),
     )
 
 

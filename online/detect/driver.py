@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from functools import partial
-from itertools import repeat
-from typing import Literal
+from itertools import count, repeat
+from typing import Any, Literal
 from zlib import crc32
 
 import numpy as np
@@ -170,10 +170,9 @@ class Driver:
             self._closed.append(verdicts["row"].astype(np.int32))
         if self._scores == "none":
             return at
-        scores: list[EventScore | SessionScore] = [
-            SessionScore(number, keys[row], events, ended, bits, None if p != p else p, odd, None if t != t else t)
-            for number, (row, _, events, bits, p, t, ended, odd) in enumerate(verdicts.tolist(), first)
-        ]
+        fields = (_listed(verdicts[name]) for name in ("events", "ended", "bits", "p", "anomalous", "time"))
+        owners = map(keys.__getitem__, verdicts["row"].tolist())
+        scores: list[EventScore | SessionScore] = list(map(SessionScore, count(first), owners, *fields))
         if self._scores == "events":
             real = told + np.flatnonzero(rows.symbols[told:at] != NOTHING)
             numbers = range(int(head["events"]) - len(real) + 1, int(head["events"]) + 1)
@@ -198,3 +197,10 @@ def _hashes(batch: Batch) -> Array:
     hashes = np.fromiter(map(crc32, encoded, repeat(1)), np.uint32, len(values))
     masked: Array = hashes.take(batch.keys.codes) * timed
     return masked
+
+
+def _listed(column: Array) -> list[Any]:
+    """With None for NaN."""
+    unknown = column != column
+    listed: list[Any] = (np.where(unknown, None, column) if unknown.any() else column).tolist()  # type: ignore[call-overload]
+    return listed

@@ -149,6 +149,7 @@ class Norms(NamedTuple):
     steps: Array
     waits: Array
     bursts: Array
+    relapses: Array
 
 
 class Watch(NamedTuple):

@@ -29,6 +29,7 @@ from offbeat.online.tree.window import advance, expire, skip
 _BAND = 4.0
 """Scores up to this many bits past the alarm still calibrate. Leaving out all that alert would lower the threshold
 step by step. Taking all in would let a common fault raise it until the fault is normal."""
+_AFTERMATH = 6
 
 
 @hot
@@ -41,7 +42,8 @@ def raise_evidence(head: Record, session: Record) -> None:
 @hot
 def apply_step(head: Record, clock: Record, session: Record, tree: Tree, norms: Norms) -> None:
     """Apply what `weigh_step` scored."""
-    symbol, normal = head.symbol, head.learning and not session.suspect
+    # A fault may run on into the next stretch, where it looks milder, so the events just after one are not learned.
+    symbol, normal = head.symbol, head.learning and not session.suspect and session.calm >= _AFTERMATH
     raise_evidence(head, session)
     if not head.learning:
         skip(tree, session, head.leaf)
@@ -134,7 +136,7 @@ def _learn_stretch(head: Record, session: Record, norms: Norms, restart: bool, b
         if not session.partial:
             tail, distance = norms.tails[COMPOSITION], head.scores[COMPOSITION]
             learn_usage(norms.usage, session, head.ended)
-            learn_whole(norms.prototypes, session, tail, distance, head.prototype)
+            learn_whole(norms.prototypes, session, head.ended, tail, distance, head.prototype)
 
 
 @hot

@@ -19,13 +19,14 @@ A pair that has never been seen counts double."""
 
 
 @hot
-def oddity(tree: Tree, leaf: int, chances: float) -> tuple[float, int]:
+def oddity(tree: Tree, leaf: int, chances: float, doubted: int) -> tuple[float, int]:
     """The step's score in bits, and the length of its longest known gram: 0 for a new symbol.
 
-    `chances` is the share of a context's counts in which the step could have shown itself.
+    `chances` is the share of a context's counts in which the step could have shown itself. Grams with a count up
+    to `doubted` are taken as unseen.
     """
     known = leaf
-    while known != ROOT and node_at(tree, known).count == 0:
+    while known != ROOT and node_at(tree, known).count <= doubted:
         known = node_at(tree, known).link
     rate = 1.0 if known == ROOT else node_at(tree, known).count / node_at(tree, node_at(tree, known).parent).total
     chance, missed = 1.0, 0.0

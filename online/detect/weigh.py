@@ -8,7 +8,7 @@ import math
 
 from offbeat.online.automata.pdfa import NO_STATE, follow
 from offbeat.online.detect.bursts import burst
-from offbeat.online.detect.composition import KINDS, RECENT, count_of, excess, nearest
+from offbeat.online.detect.composition import KINDS, RECENT, count_of, excess, nearest, twin
 from offbeat.online.detect.layout import (
     AUTOMATON,
     BURST,
@@ -31,11 +31,12 @@ from offbeat.online.detect.layout import (
     Norms,
 )
 from offbeat.online.detect.order import oddity
+from offbeat.online.detect.relapses import is_rare, is_relapse, rare_count
 from offbeat.online.detect.tails import evidence
-from offbeat.online.detect.timing import lateness, slowness
+from offbeat.online.detect.timing import lateness, place_of, slowness
 from offbeat.online.jit import Array, Record, hot, step
 from offbeat.online.symbols import END
-from offbeat.online.tree.trie import Tree, chance, child
+from offbeat.online.tree.trie import NONE, ROOT, Tree, chance, child
 from offbeat.online.tree.window import RARE
 
 _MANY_SIGNALS = 3.0
@@ -69,14 +70,14 @@ def weigh_step(head: Record, session: Record, tree: Tree, norms: Norms, automato
     leaf = head.leaf = child(tree, session.context, symbol)
     head.surprise = -math.log2(chance(tree, leaf))
     # The sessions that are still open have lent their steps to the counts, but not yet their ends.
-    odd, known = oddity(tree, leaf, (head.ended + 1) / (head.ended + head.open) if symbol == END else 1.0)
+    chances = (head.ended + 1) / (head.ended + head.open) if symbol == END else 1.0
+    odd, known = oddity(tree, leaf, chances, _doubted(head, session, tree, norms.relapses))
     for signal in range(SIGNALS):
         scores[signal] = NO_SCORE
     if symbol == END:
         scores[ENDING] = odd
         if not session.partial:
-            plain = norms.tails[COMPOSITION].plain
-            scores[COMPOSITION], head.prototype = nearest(norms.prototypes, norms.usage, session, plain)
+            scores[COMPOSITION], head.prototype = _distance(head, session, norms)
     else:
         # New symbols, new pairs and new longer grams are calibrated apart. A stream may have plenty of one only.
         scores[NOVELTY] = scores[PAIR] = scores[ORDER] = 0.0
@@ -106,6 +107,30 @@ def weigh_step(head: Record, session: Record, tree: Tree, norms: Norms, automato
                 head.peak, head.signal = weight, signal
         head.weights[signal] = weight
     head.evidence = _combined(head, session, norms.tails) if head.peak > session.peak else 0.0
+
+
+@hot
+def _doubted(head: Record, session: Record, tree: Tree, relapses: Array) -> int:
+    """The count of the step in hand, if it is in a relapse, or else 0."""
+    count = rare_count(tree, head.leaf)
+    if count == NONE:
+        return 0
+    among, now = head.ended, head.judged
+    if head.symbol != END:
+        among, now = tree.nodes[ROOT].total, head.events
+    return count * is_relapse(relapses, place_of(last_symbol(session), head.symbol)[1], session.born, count, among, now)
+
+
+@hot
+def _distance(head: Record, session: Record, norms: Norms) -> tuple[float, int]:
+    support, same = 0, twin(norms.prototypes, session)
+    if same >= 0:
+        prototype = norms.prototypes[same]
+        support, among = prototype.support, head.ended - prototype.first
+        rare = is_rare(support, among)
+        if not (rare and is_relapse(norms.relapses, prototype.hash, session.born, support, among, head.judged)):
+            return 0.0, same
+    return nearest(norms.prototypes, norms.usage, session, norms.tails[COMPOSITION].plain, support)
 
 
 @hot

@@ -93,6 +93,46 @@ def test_most_faults_are_found_with_no_history():
     assert false <= 2 * 0.001 * 6 * 5000
 
 
+@pytest.mark.parametrize(
+    "odd", [SWAPPED, USUAL[:-1], ["login", "browse", "cart", "pay", "ship", "pay", "ship", "logout"]]
+)
+def test_a_fault_that_history_holds_once_alerts_once_it_spreads(odd):
+    engine = Engine()
+    feed(engine, sessions(3000) + session("old", odd) + sessions(3000), trusted=True)
+    assert not feed(engine, sessions(2000) + session("once", odd)).alerts
+    faults = []
+
+    def sometimes(rng):
+        faults.append(rng.random() < 0.03)
+        return odd if faults[-1] else usual(rng)
+
+    flagged = [score.anomalous for score in feed(engine, sessions(3000, sometimes, name="later")).scores]
+    assert flagged[500:] == faults[500:]
+
+
+def test_counts_that_history_holds_once_alert_once_they_spread():
+    def parcels(rng, packs=3):
+        steps = ["pack"] * packs + ["label"] * 3
+        rng.shuffle(steps)
+        return ["pay", *steps, "ship"]
+
+    engine = Engine()
+    history = sessions(3000, parcels) + sessions(1, lambda rng: parcels(rng, 2)) + sessions(3000, parcels, seed=1)
+    feed(engine, history, trusted=True)
+    scores = feed(engine, sessions(3000, lambda rng: parcels(rng, 2 + (rng.random() > 0.03)), seed=2)).scores
+    assert all(score.anomalous == (score.events == 7) for score in scores[500:])
+
+
+def test_a_fault_at_the_end_of_a_stretch_is_not_learned_in_the_next():
+    cycle = ["wake", "measure", "measure", "measure", "send"]
+    fault = ["wake", *["measure"] * 5, "send"]
+    engine = Engine()
+    feed(engine, session("d", cycle * 2000, end=False))
+    # The fourth measure is the last event of a stretch.
+    assert feed(engine, session("d", cycle * 19 + fault + cycle * 4000, end=False)).alerts
+    assert feed(engine, session("d", fault, end=False)).alerts
+
+
 def test_an_error_that_history_holds_a_few_times_alerts_once_it_spreads():
     def with_(symbol):
         return [*USUAL[:3], symbol, *USUAL[3:]]
