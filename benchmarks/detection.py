@@ -89,18 +89,21 @@ def day() -> None:
             opened += sum(isinstance(one, Incident) and one.state == "open" for one in engine.feed(batch).incidents)
         status = engine.status()
         print(
-            f"{symbols} symbols, {length or 'endless'} events a session: {opened} incidents and {status.alerts:,} alerts"
-            f" in {status.events:,} events; the status expected {status.false_alerts_per_day:,.0f} alerts"
+            f"{symbols} symbols, {length or 'endless'} events a session: {opened} incidents and {status.alerts:,}"
+            f" alerts in {status.events:,} events; the status expected {status.false_alerts_per_day:,.0f} alerts"
         )
 
 
 def whole_strings(folder: Path, *, frozen: bool, faulty_share: float = 1.0) -> Evaluation:
-    def batch(lines: list[tuple[str, str]]) -> Batch:
-        payload = "\n".join(f"{key},{line}" for key, line in lines).encode()
+    def lines(path: Path) -> list[str]:
+        return gzip.decompress(path.read_bytes()).decode().splitlines()
+
+    def batch(rows: list[tuple[str, str]]) -> Batch:
+        payload = "\n".join(f"{key},{line}" for key, line in rows).encode()
         return Reader(InputOptions(format="strings"), print).messages([Message("", payload, np.nan, True)])
 
     train, normal, abnormal = (
-        [(f"{part}{n}", line) for n, line in enumerate(gzip.open(folder / f"{part}.txt.gz", "rt").read().splitlines())]
+        [(f"{part}{n}", line) for n, line in enumerate(lines(folder / f"{part}.txt.gz"))]
         for part in ("train", "normal", "abnormal")
     )
     rng, engine = random.Random(0), Engine()
