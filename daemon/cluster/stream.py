@@ -72,7 +72,9 @@ class WorkerStream(Stream):
 
     def report(self) -> Report:
         self._messages = self._router.messages
-        return super().report()
+        report, place = super().report(), self._tenure.place
+        report.worker, report.workers = place.worker, place.workers
+        return report
 
     async def store(self, *, alone: bool = False) -> None:
         """`alone` says that the stream's thread is not running."""

@@ -50,6 +50,9 @@ class Report(Status, tag="status", kw_only=True):
     model_version: int
     """That of the manifest of snapshots."""
     receivers: dict[str, Delivery]
+    worker: int = 0
+    workers: int = 1
+    """Of several, each counts its own events and sessions, and worker 0 has all the alerts and incidents."""
 
 
 class Histogram:
