@@ -43,7 +43,10 @@ def watch(
 ) -> None:
     """Print a running daemon's alerts and incidents as they come."""
     folder = StateFolder(state)
-    feeds = [_feed(folder, stream["stream"], _CHOICES[emitted], last) for stream in _streams(folder, name)]
+    streams = _streams(folder, name)
+    if worker := streams[0]["worker"]:
+        raise InputError(f"this is worker {worker}: worker 0 has the alerts of all the workers")
+    feeds = [_feed(folder, stream["stream"], _CHOICES[emitted], last) for stream in streams]
 
     def layout(record: dict[str, Any]) -> str:
         text = describe(msgspec.convert(record, Alert | Incident | Drift))
@@ -97,13 +100,12 @@ def _layout(stream: dict[str, Any]) -> str:
     if stream["warm_up"] < 1:
         stage = f"warming up ({stream['warm_up']:.0%}), so nothing can alert yet"
     surprise = f", {stream['bits'] / stream['events']:.2f} bits of surprise each" if stream["events"] else ""
-    share = stream["alerts"] / max(stream["sessions"] + stream["open_sessions"], 1)
     rows = [
         ("events", f"{stream['events']:,} of {stream['symbols']:,} kinds{surprise}"),
         ("sessions", f"{stream['sessions']:,} judged, {stream['open_sessions']:,} open"),
         (
             "alerts",
-            f"{stream['alerts']:,}, in {share:.2%} of sessions; the budget is {100 * stream['false_alarms']:g}%",
+            _alerts(stream),
         ),
         *(("incident", f"{each['id']}: {each['summary']}") for each in stream["incidents"]),
         ("rejected", _counts(stream["rejected"]) and f"{_counts(stream['rejected'])}; last {stream['last_rejection']}"),
@@ -114,6 +116,13 @@ def _layout(stream: dict[str, Any]) -> str:
     ]
     heading = f"{stream['stream']}: {stream['state']}{', behind' * stream['behind']}, {stage}"
     return "\n".join([heading, *(plain(f"  {name:<13} {text}") for name, text in rows if text)])
+
+
+def _alerts(stream: dict[str, Any]) -> str:
+    if stream["workers"] > 1:
+        return "see worker 0" if stream["worker"] else f"{stream['alerts']:,}, from all {stream['workers']} workers"
+    share = stream["alerts"] / max(stream["sessions"] + stream["open_sessions"], 1)
+    return f"{stream['alerts']:,}, in {share:.2%} of sessions; the budget is {100 * stream['false_alarms']:g}%"
 
 
 def _counts(counts: dict[str, int]) -> str:

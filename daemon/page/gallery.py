@@ -5,8 +5,10 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from offbeat.daemon.page.graphs import Traffic
-from offbeat.daemon.page.views import Comparison, Picture
+from offbeat.daemon.page.views import Comparison, Picture, learned
 from offbeat.daemon.stream.published import Published
 from offbeat.daemon.stream.worker import Worker
 from offbeat.daemon.tasks import in_thread
@@ -34,14 +36,15 @@ class Gallery:
 
     async def comparison(self, old: int, new: int | None) -> Comparison:
         """With no `new`, up to the present model."""
-        present = self._published.edition.packed.get("suffix")
+        packed = self._published.edition.packed
         names = await self._worker.call(lambda: tuple(self._worker.engine.vocabulary.names))
 
         def job() -> Comparison:
-            later = self._traffic(present) if new is None else self._version(new, names)
-            if later is None:
-                raise InputError("there is no model of the order of events to compare with")
-            return Comparison.of(self._version(old, names), later)
+            present = self._traffic(packed.get("suffix")) or self._traffic(packed.get("automaton"))
+            earlier, later = self._version(old, names), present if new is None else self._version(new, names)
+            if earlier is None or later is None or type(earlier.model) is not type(later.model):
+                raise InputError("one of the two models is empty, or of another kind")
+            return Comparison.of(earlier, later)
 
         return await self._work(job)
 
@@ -49,10 +52,13 @@ class Gallery:
         async with self._turn:
             return await in_thread(job)
 
-    def _load(self, version: int, names: tuple[str, ...]) -> Traffic:
-        """A version is an engine's inner state, so a spare engine reads it. Symbols keep their numbers for good."""
+    def _load(self, version: int, names: tuple[str, ...]) -> Traffic | None:
+        """A version is an engine's inner state, so a spare engine reads it. Symbols keep their numbers for good.
+
+        It is given a learner of DFAs, without which it would not show the DFA that a version may hold.
+        """
         alphabet = Alphabet()
         alphabet.names = list(names)
-        engine = Engine(self._worker.durable.pipeline.recipe.settings, alphabet)
+        engine = Engine(replace(self._worker.durable.pipeline.recipe.settings, algorithm="edsm"), alphabet)
         engine.roll_back(self._worker.durable.versions.load(version))
-        return Traffic(engine.snapshot()())
+        return learned(engine)

@@ -86,14 +86,15 @@ class Traffic:
         source, symbol, target, chance, flow = self._moves
         source, target = (np.where(state == 0, START, state) for state in (source, target))
         graph = self._graph(_Moves(source, symbol, np.where(symbol == END, END, target), chance, flow))
+        graph.size += 1  # The start is a state too.
         if names := self.model.state_names():
             for node in graph.nodes:
                 node.context = list(names[node.id]) if node.id > 0 else None
         return graph
 
-    def events(self) -> Graph:
-        """The automaton with one node for each symbol: what follows what."""
-        return self._graph(self._pairs)
+    def events(self) -> Graph | None:
+        """The automaton with one node for each symbol: what follows what. Without probabilities that says little."""
+        return self._graph(self._pairs) if isinstance(self.model, Pfa) else None
 
     def shifts(self, old: "Traffic") -> list[Shift]:
         """The changes since `old` that touch the most traffic."""

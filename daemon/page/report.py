@@ -10,7 +10,7 @@ import msgspec
 
 from offbeat.daemon.page.document import document
 from offbeat.daemon.page.graphs import Traffic
-from offbeat.daemon.page.views import Comparison, History, Picture, Sample, listing
+from offbeat.daemon.page.views import Comparison, History, Picture, Sample, learned, listing
 from offbeat.daemon.pipeline import Pipeline
 from offbeat.daemon.read.files import Progress
 from offbeat.online.batch import Batch
@@ -65,13 +65,13 @@ class Recorder:
         stream |= {"source": source.name, "rejected": self._rejected, "last_rejection": last_rejection, "dropped": {}}
         stream |= {"false_alarms": engine.settings.false_alarms, "model_version": 1}
         self._compact()
-        suffix = Traffic.of(engine.snapshot()()) if status.events else None
+        last = learned(engine)
         answers: dict[str, Any] = {
             "records": listing(*self._archive.after(0)),
             "history": self._samples,
-            "model": Picture.of(suffix, Traffic.of(engine.automaton)),
+            "model": Picture.of(last, Traffic.of(engine.automaton)),
             "versions": [self._first[0]] if self._first else [],
-            "changes": self._first and suffix and Comparison.of(self._first[1], suffix),
+            "changes": self._first and last and Comparison.of(self._first[1], last),
         }
         return document({"streams": [stream]} | {f"streams/{_STREAM}/{path}": each for path, each in answers.items()})
 
@@ -83,9 +83,9 @@ class Recorder:
 
     def _sample(self) -> None:
         status = self._engine.status()
-        if self._first is None and status.warm_up >= 1:
+        if self._first is None and status.warm_up >= 1 and (model := learned(self._engine)):
             reason = "warm-up" if self._samples else "the state folder"
-            self._first = Version(1, time.time(), status.events, reason), Traffic(self._engine.snapshot()())
+            self._first = Version(1, time.time(), status.events, reason), model
         self._samples.append(Sample.of(status, status.clock, self._rejected.total()))
         if len(self._samples) > History.SAMPLES:
             self._samples, self._stride = self._samples[::2], 2 * self._stride

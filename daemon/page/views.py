@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from offbeat.daemon.page.graphs import Graph, Shift, Traffic
 from offbeat.online.automata.compare import Change, compare
+from offbeat.online.engine import Engine
 from offbeat.online.records import Status
 
 
@@ -46,7 +47,7 @@ class History:
 
 
 class Picture(Struct):
-    events: Graph
+    events: Graph | None
     states: Graph
 
     @classmethod
@@ -60,12 +61,18 @@ class Picture(Struct):
 class Comparison(Struct):
     change: Change
     shifts: list[Shift]
-    events: Graph
+    events: Graph | None
     """Of the newer model."""
 
     @classmethod
     def of(cls, old: Traffic, new: Traffic) -> "Comparison":
-        return cls(compare(old.model, new.model), new.shifts(old), new.events())
+        events = new.events()
+        return cls(compare(old.model, new.model), new.shifts(old) if events else [], events)
+
+
+def learned(engine: Engine) -> Traffic | None:
+    """What versions are compared by: the suffix automaton or, for labelled strings, the DFA."""
+    return Traffic.of(engine.snapshot()()) or Traffic.of(engine.automaton)
 
 
 def listing(last: int, records: list[bytes]) -> dict[str, Any]:

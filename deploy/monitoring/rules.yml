@@ -97,8 +97,8 @@ groups:
 
       - alert: OffbeatOverBudget
         expr: |
-          increase(offbeat_alerts_total[6h])
-          > 20 + 10 * offbeat_alert_budget_ratio * increase(offbeat_sessions_total[6h])
+          sum without (instance) (increase(offbeat_alerts_total[6h]))
+          > 20 + 10 * sum without (instance) (offbeat_alert_budget_ratio * increase(offbeat_sessions_total[6h]))
         for: 6h
         labels: {severity: info}
         annotations:

@@ -1,6 +1,7 @@
 // The address says what is in view: #/STREAM, then nothing, model, history[/VERSION], alerts/ID or incidents/ID.
 
 const TABS = { "": "Overview", model: "Model", history: "History" };
+const DOTS = { good: "no open incident", idle: "no verdict", bad: "needs attention" };
 const KEPT = ANSWERS ? Infinity : 2000;
 const view = { stream: "", section: "", id: "", tab: "" };
 const daemon = { streams: new Map(), problem: null, work: Promise.resolve() };
@@ -88,7 +89,7 @@ function renderHeader(stream) {
   const link = (href, isCurrent, ...label) =>
     h("a", { href, "data-key": href, "aria-current": isCurrent && "page" }, label);
   const tones = statuses.map((status) =>
-    status.open_incidents || TROUBLES[status.state] ? "bad" : status.warm_up < 1 ? "idle" : "good",
+    status.open_incidents || TROUBLES[status.state] ? "bad" : status.warm_up < 1 || status.worker > 0 ? "idle" : "good",
   );
   patch(
     $("streams"),
@@ -96,7 +97,12 @@ function renderHeader(stream) {
     () =>
       !ANSWERS &&
       statuses.map(({ stream: name }, at) =>
-        link(`#/${name}/${view.tab}`, name === stream.name, h(`span.dot.${tones[at]}`), name),
+        link(
+          `#/${name}/${view.tab}`,
+          name === stream.name,
+          h(`span.dot.${tones[at]}`, { role: "img", "aria-label": DOTS[tones[at]], title: DOTS[tones[at]] }),
+          name,
+        ),
       ),
   );
   patch($("tabs"), [stream, view.tab], () =>

@@ -14,7 +14,8 @@ function tile({ title, figure, note, points, format, tone = "", bars = false }) 
   const x = (point) =>
     margin + ((100 - 2 * margin) * (point.at - points[0].at)) / (points.at(-1).at - points[0].at || 1);
   const y = (point) => Math.min(96 - (90 * point.value) / (top || 1), bars ? 86 : 100);
-  if (points.length > 1) {
+  if (points.length === 1) points = [{ ...points[0], at: points[0].at - 1 }, points[0]];
+  if (points.length) {
     const line = points.map((point) => `${x(point)} ${y(point)}`).join("L");
     const sticks = points.filter((point) => point.value).map((point) => `M${x(point)} 100V${y(point)}`);
     const cursor = svg("path.cursor");

@@ -47,7 +47,9 @@ function sketchOf(graph, mode, alert, comparison, sought) {
   $("level").value = drawing.levels[view.tab] ?? (view.tab === "model" ? sketch.clearest() : 1);
   drawing.unfolded.forEach((id) => sketch.unfold(id));
   const shown = sketch.folded(LEVELS[$("level").value]);
-  const count = shown.nodes.filter((node) => node.id >= 0 && !node.ghost).length;
+  const count = shown.nodes.filter(
+    (node) => (node.id >= 0 && !node.ghost) || (mode === "states" && node === sketch.start),
+  ).length;
   const noun = mode === "events" ? "kind" : "state";
   $("folded").textContent = `${count} of ${counted(graph.size, noun)}${sought ? `, ${found} found` : ""}`;
   return [sketch, shown];
@@ -55,12 +57,16 @@ function sketchOf(graph, mode, alert, comparison, sought) {
 
 function renderDiagram(stream, alert, comparison) {
   const [canvas, centre] = [$("canvas"), middle()];
-  const mode = comparison ? "events" : drawing.mode;
+  const isMachine = stream.model?.events === null;
+  const mode = isMachine ? "states" : comparison ? "events" : drawing.mode;
   const graph = comparison?.events ?? stream.model?.[mode];
   const sought = view.tab === "model" ? $("find").value.trim().toLowerCase() : "";
   const isWarm = stream.status.warm_up >= 1;
-  $("diagram-title").textContent = comparison ? "What changed" : alert ? "Its path" : "What normally happens";
-  segments($("modes"), comparison || !graph ? {} : MODES, mode, (chosen) => render((drawing.mode = chosen)));
+  const usual = isMachine ? "What it accepts" : "What normally happens";
+  $("diagram-title").textContent = comparison ? "What changed" : alert ? "Its path" : usual;
+  segments($("modes"), comparison || !graph || isMachine ? {} : MODES, mode, (chosen) =>
+    render((drawing.mode = chosen)),
+  );
   $("diagram").classList.toggle("blank", !graph);
   $("find").hidden = view.tab !== "model" || !graph;
 

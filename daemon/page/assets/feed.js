@@ -5,6 +5,9 @@ const GROUPINGS = { latest: "Latest", patterns: "By pattern" };
 const feed = { rows: PAGE, grouping: ANSWERS ? "patterns" : "latest", last: 0, pointed: 0 };
 
 const isOpen = (notice) => notice.type === "incident" && notice.state !== "resolved";
+const openedAt = (notice) => notice.opened ?? notice.time ?? 0;
+/** Not by the latest update, which would shuffle them. */
+const byUrgency = (a, b) => isOpen(b) - isOpen(a) || openedAt(b) - openedAt(a) || parseInt(b.id) - parseInt(a.id);
 const linkTo = (section, id) => `#/${view.stream}/${section}/${encodeURIComponent(id)}`;
 const kindTag = (record) => tag(record.kind ?? "drift", record.kind ?? "", KINDS[record.kind]);
 const lineOf = (where) => (where.line ? `line ${whole(where.line)}` : "");
@@ -67,6 +70,7 @@ function matching(records) {
 
 function noAlerts(stream) {
   if (stream.alerts.size) return empty("No alert matches", "Clear the filter to see them all.");
+  if (stream.status.worker > 0) return empty("Not here", "Worker 0 has the alerts of all the workers.");
   if (stream.status.warm_up < 1) return empty("No alerts yet", "Nothing can alert until warm-up ends.");
   return empty("No alerts", ANSWERS ? "Every session in the file looks normal." : "They appear here as they happen.");
 }
@@ -75,8 +79,8 @@ const more = (left, noun) =>
   left > 0 && button(`Show more (${counted(left, noun)})`, () => render((feed.rows += PAGE)), "quiet.more");
 
 function incidentList(stream) {
-  const notices = matching(stream.notices).sort((a, b) => isOpen(b) - isOpen(a));
-  const shown = notices.slice(0, feed.rows > PAGE ? feed.rows : Math.max(2, notices.filter(isOpen).length));
+  const notices = matching(stream.notices).sort(byUrgency);
+  const shown = notices.slice(0, feed.rows > PAGE ? feed.rows : 3);
   const rows = shown.map((notice) => incidentRow(stream, notice));
   return (
     notices.length > 0 && [

@@ -17,11 +17,19 @@ const TROUBLES = {
 
 const total = (byName) => Object.values(byName).reduce((sum, count) => sum + count, 0);
 
+function causesOf(rejected) {
+  const causes = Object.entries(rejected);
+  return causes
+    .map(([cause, count]) => (REJECTIONS[cause] ?? cause) + (causes.length > 1 ? `: ${whole(count)}` : ""))
+    .join("; ");
+}
+
 /** A tone, a title, and a line more. */
 function verdict(stream) {
   const { status } = stream;
-  const open = [...stream.notices.values()].filter(isOpen);
-  const read = `${counted(status.events, "event")} in ${counted(status.sessions, "session")}`;
+  const open = [...stream.notices.values()].filter(isOpen).sort(byUrgency);
+  const sessions = status.sessions + status.open_sessions;
+  const read = counted(status.events, "event") + (sessions ? ` in ${counted(sessions, "session")}` : "");
   if (!status.events) {
     if (ANSWERS && !total(status.rejected)) return ["idle", "No events", `${status.source} holds none.`];
     if (total(status.rejected))
@@ -29,7 +37,7 @@ function verdict(stream) {
     return [
       "idle",
       "Waiting for events",
-      `Publish to ${status.topics.join(" or ")}, for example {"key": "order-1", "symbol": "login"}`,
+      `Publish to ${status.topics.join(" or ")}. The command offbeat send publishes a file.`,
     ];
   }
   if (status.warm_up < 1) {
@@ -54,22 +62,23 @@ function verdict(stream) {
       `${status.source}: ${read}`,
     ];
   }
-  if (open.length)
+  if (status.worker > 0) {
     return [
-      "bad",
-      counted(open.length, "open incident"),
-      h(
-        "a",
-        { href: linkTo("incidents", open.at(-1).id) },
-        sentence(open.at(-1).summary, stream.alerts.get(open.at(-1).example)),
-      ),
+      "idle",
+      `Worker ${status.worker} of ${status.workers}`,
+      "Alerts and incidents are on the page of worker 0.",
     ];
+  }
+  if (open.length) {
+    const words = sentence(open[0].summary, stream.alerts.get(open[0].example));
+    return ["bad", counted(open.length, "open incident"), h("a", { href: linkTo("incidents", open[0].id) }, words)];
+  }
   // With no input, the lack of incidents says nothing.
   if (TROUBLES[status.state]) return ["bad", "Not reading its input", `${read} so far`];
   const quiet = status.time - stream.samples.find((sample) => sample.events === status.events)?.time;
   if (quiet >= 120)
     return ["idle", "No open incidents, and no input", `No event has come for at least ${duration(quiet)}.`];
-  return ["good", "No open incidents", `${read} so far`];
+  return ["good", "No open incidents", `${read} so far${status.workers > 1 ? " on this worker" : ""}`];
 }
 
 function notes({
@@ -83,7 +92,7 @@ function notes({
   receivers,
   overflowed,
 }) {
-  const causes = Object.entries(rejected).map(([cause, count]) => `${whole(count)} ${REJECTIONS[cause] ?? cause}`);
+  const causes = causesOf(rejected);
   return [
     TROUBLES[state] && ["bad", TROUBLES[state]],
     behind && [
@@ -91,10 +100,7 @@ function notes({
       `Working through a backlog${backlog > 2 ? `, about ${duration(Math.round(backlog))} behind` : ""}.`,
     ],
     !learning && !ANSWERS && ["warn", "Learning is frozen. History has the button to resume."],
-    causes.length > 0 && [
-      "warn",
-      `${counted(total(rejected), "record")} rejected: ${causes.join(", ")}. The latest: ${last}`,
-    ],
+    causes && ["warn", `${counted(total(rejected), "record")} rejected (${causes}). The latest was at ${last}`],
     total(dropped) > 0 && ["bad", `Data was lost: ${counts(dropped)}. The daemon's log says why.`],
     overflowed > 0 && ["warn", `${counted(overflowed, "event")} did not fit the alphabet. Do the symbols hold ids?`],
     ...Object.entries(receivers ?? {}).map(([name, { problem }]) => problem && ["bad", `The ${name} ${problem}.`]),
@@ -115,14 +121,14 @@ function eventsTile({ status }, samples) {
   const rates = series(samples, (grown) => grown("events") / grown("time"));
   const kinds = `of ${counted(status.symbols, "kind")}`;
   const format = (rate) => `${brief(rate)}/s`;
-  if (!ANSWERS)
-    return {
-      title: "Event rate",
-      figure: brief(rates.at(-1)?.value ?? 0),
-      note: `a second, ${kinds}`,
-      points: rates,
-      format,
-    };
+  if (!ANSWERS) {
+    // Between two samples a slow stream often has no event at all.
+    const since = (first) => (status.events - first?.events) / Math.max(status.time - first?.time, 1) || 0;
+    const [lately, longer] = [since(samples.at(-4) ?? samples[0]), since(samples.at(-32) ?? samples[0])];
+    const rate = Math.max(lately, longer) < 1 ? longer : lately;
+    const [figure, unit] = rate && rate < 1 ? [60 * rate, "a minute"] : [rate, "a second"];
+    return { title: "Event rate", figure: brief(figure), note: `${unit}, ${kinds}`, points: rates, format };
+  }
   if (rates.length) return { title: "Events", figure: brief(status.events), note: kinds, points: rates, format };
   const points = series(samples, (_, now) => now.symbols);
   return {
@@ -155,7 +161,8 @@ function sessionsTile({ status }, samples) {
 }
 
 function alertsTile({ status }, samples) {
-  const sessions = status.sessions + status.open_sessions;
+  if (status.worker > 0) return null;
+  const sessions = status.workers > 1 ? 0 : status.sessions + status.open_sessions; // It knows only its own.
   const note = sessions
     ? `${percent(status.alerts / sessions)} of sessions; budget ${percent(status.false_alarms)}`
     : "";
@@ -165,7 +172,7 @@ function alertsTile({ status }, samples) {
 
 function rejectedTile({ status: { rejected } }, samples) {
   const points = series(samples, (grown) => grown("rejected"));
-  const about = { title: "Rejected", figure: brief(total(rejected)), note: counts(rejected) };
+  const about = { title: "Rejected", figure: brief(total(rejected)), note: causesOf(rejected) };
   return total(rejected) > 0 && { ...about, points, format: whole, tone: "warm", bars: true };
 }
 

@@ -88,6 +88,22 @@ function changes(comparison) {
       Transitions: tally(change.transitions),
       Divergence: change.divergence !== null && `${Math.max(change.divergence, 0).toPrecision(2)} bits an event`,
     }),
+    comparison.events ? shiftList(shifts) : disagreement(change.counterexample),
+  ];
+}
+
+/** Between two automata that accept or reject. */
+function disagreement(string) {
+  if (string === null) return h("h3", {}, "They accept the same strings");
+  const chips = string.map((symbol) => h("li", { title: symbol }, shortName(symbol, 44)));
+  return [
+    h("h3", {}, "A shortest string on which they differ"),
+    string.length ? h("ol.chips", {}, chips) : "The empty one",
+  ];
+}
+
+function shiftList(shifts) {
+  return [
     h("h3", {}, "Steps whose probability changed most"),
     shifts.length
       ? h("ul.versus.shifts", {}, shifts.map(shiftRow))

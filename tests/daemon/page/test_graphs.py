@@ -6,10 +6,12 @@ from itertools import pairwise
 import pytest
 
 from offbeat.daemon.page.graphs import NODES, Traffic
-from offbeat.daemon.page.views import History, Picture, Sample
+from offbeat.daemon.page.views import Comparison, History, Picture, Sample
 from offbeat.online.automata.pdfa import Pdfa
+from offbeat.online.automata.strings import Strings
 from offbeat.online.batch import Batch
 from offbeat.online.engine import Engine
+from offbeat.online.learners import learn
 from offbeat.online.symbols import END, START
 from tests import rig
 
@@ -56,7 +58,7 @@ def test_a_large_model_keeps_its_busiest_part_connected():
     weights = [1 / (rank + 1) for rank in range(3000)]
     start = {f"s{rank}": (weight / sum(weights), rank + 1) for rank, weight in enumerate(weights)}
     graph = Traffic(Pdfa.of([start, *[{}] * len(weights)])).states()
-    assert graph.size == 3000
+    assert graph.size == 3001
     assert {node.symbol for node in graph.nodes} == {"<start>", "<end>", *(f"s{rank}" for rank in range(NODES))}
     assert len(graph.edges) == 2 * NODES
 
@@ -66,6 +68,16 @@ def test_shifts_name_what_came_went_and_moved():
     new = Traffic(Pdfa.of([{"a": (0.51, 1), "b": (0.1, 1), "d": (0.39, 1)}, {}]))
     found = [(shift.change, shift.symbol) for shift in new.shifts(old) if shift.source == "<start>"]
     assert (found[0], set(found)) == (("added", "d"), {("added", "d"), ("removed", "c"), ("shifted", "b")})
+
+
+def test_two_acceptors_are_compared_by_a_string():
+    def acceptor(modulus):
+        strings = Strings.of(["a" * length for length in range(12)], labels=[n % modulus == 0 for n in range(12)])
+        return Traffic.of(learn(strings, "edsm"))
+
+    comparison = Comparison.of(acceptor(2), acceptor(3))
+    assert (comparison.change.counterexample, comparison.shifts, comparison.events) == (["a", "a"], [], None)
+    assert Picture.of(None, acceptor(3)).states.size == 3
 
 
 def test_an_engine_that_has_seen_nothing_has_no_picture():

@@ -67,7 +67,7 @@ def test_before_warm_up_it_says_what_is_missing(cold, page):
     expect(page.locator("#headline")).to_contain_text("Publish to offbeat/in/#")
     cold.client.send(b'{"key": "k", "event": "login"}')
     expect(page.locator("h1")).to_have_text("Input arrives, but none can be read")
-    expect(page.locator("#notes")).to_contain_text("1 no usable symbol")
+    expect(page.locator("#notes")).to_contain_text("1 record rejected (no usable symbol)")
     cold.client.send(rig.lines(rig.orders(10, prefix="first")[0]))
     expect(page.locator("h1")).to_have_text("Warming up: 20%")
     expect(page.locator("#canvas")).to_contain_text("It is drawn when warm-up ends")
