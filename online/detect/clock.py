@@ -73,8 +73,7 @@ def tick(clocks: Array, seconds: float) -> None:
 @step
 def vote(clock: Record, sessions: Array, row: int, key: int, time: float, event: int) -> None:
     """Hear the own time of event number `event`, before it is applied to its session."""
-    me = _enrol(clock, key)
-    previous = clock.heard[me] if clock.keys[me] == key else event
+    me, session, wall = _enrol(clock, key), sessions[row], clock.wall
     clock.keys[me], clock.rows[me], clock.heard[me], clock.times[me] = key, row, event, time
     clock.behind[me] = time < clock.wall - _BEHIND
     if time <= clock.wall and not clock.behind[me]:
@@ -83,8 +82,7 @@ def vote(clock: Record, sessions: Array, row: int, key: int, time: float, event:
     for i in range(clock.voters):
         ahead += not clock.times[i] <= clock.wall
         behind += clock.behind[i]
-        spoken += i != me and clock.heard[i] > previous
-    session, wall = sessions[row], clock.wall
+        spoken += i != me and clock.heard[i] > session.touched
     if 2 * behind > clock.voters:
         clock.wall = _median(clock)
         for i in range(clock.voters):

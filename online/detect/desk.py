@@ -68,7 +68,12 @@ class Desk:
         ledger = self.ledger
         group = _group(finding.cause)
         surging = not alone or (ledger.policy.trail is not None and ledger.policy.trail.is_dense(moment, *_SURGING))
-        case = ledger.incidents.joined(group, moment, surging=surging)
+        # With no clock, what has come so far is taken for a day.
+        rate = self.sessions_a_day(moment) or max(moment.begun - ledger.origin[1], 1000)
+        chance = Chance(self._settings.false_alarms, rate, self._settings.false_incidents)
+        trail = ledger.policy.causes[finding.cause].trail
+        dense = not surging and not chance.explains(trail, moment)
+        case = ledger.incidents.joined(group, moment, surging=surging, dense=dense)
         if case is not None and not alone:
             self._count(case, finding.key, moment, out)
             return
@@ -76,10 +81,7 @@ class Desk:
         alert = finding.alert(ledger.alerts, where())
         out.alerts.append(alert)
         if case is None:
-            # With no clock, what has come so far is taken for a day.
-            rate = self.sessions_a_day(moment) or max(moment.begun - ledger.origin[1], 1000)
-            chance = Chance(self._settings.false_alarms, rate, self._settings.false_incidents)
-            opens = ledger.incidents.warrant(group, alert.p, ledger.policy.causes[alert.cause].trail, moment, chance)
+            opens = ledger.incidents.warrant(group, alert.p, trail, moment, chance)
             if opens is None:
                 return
             case = ledger.incidents.open(opens, alert.kind, alert.cause, alert.summary, moment)

@@ -84,10 +84,14 @@ class Detector:
         """A session row for each of the column's values."""
         rows = self.slots.rows(keys)
         if (needed := len(self.slots.keys_by_row)) > len(self.watch.sessions):
-            self._resize(needed + max(min(3 * needed, 1 << 18), needed // 4))
+            self._make_room(needed)
         return rows
 
-    def _resize(self, size: int) -> None:
+    def _make_room(self, needed: int) -> None:
+        """Rows take no memory until they are used, but a copy does. So the last one is made long before the limit."""
+        size = max(self._settings.max_sessions, needed) * 9 // 8 + 64
+        while size // 4 >= max(needed, 256):
+            size //= 4
         self.watch = self.watch._replace(
             sessions=enlarged(self.watch.sessions, size), heap=enlarged(self.watch.heap, size + 1)
         )
@@ -98,7 +102,7 @@ class Detector:
 
     def open_rows(self) -> Array:
         """The open sessions, stalest first."""
-        rows = np.flatnonzero(self.watch.sessions["open"]).astype(np.int32)
+        rows = np.flatnonzero(self.watch.sessions["open"][: len(self.slots.keys_by_row)]).astype(np.int32)
         return rows[np.argsort(self.watch.sessions["touched"][rows])]
 
     def consult(self, automaton: Pdfa | None) -> None:
@@ -186,7 +190,7 @@ class Detector:
     def state(self) -> State:
         """Sessions are stored in a fixed order and by column, and without what their rows held before."""
         rows, sessions = self.open_rows(), self.watch.sessions
-        columns = {name: sessions[name][rows] for name in SESSION.names or () if name not in _LISTS}
+        columns = {name: _narrow(sessions[name][rows]) for name in SESSION.names or () if name not in _LISTS}
         columns["due"][columns["place"] == 0] = 0
         for name, used in _LISTS.items():
             columns[name] = sessions[name][rows][_in_use(name, columns[used])]
@@ -198,7 +202,7 @@ class Detector:
             "clock": clock,
             "expired": _sparse(self.watch.expired),
             "keys": [self.slots.keys_by_row[row] for row in rows.tolist()],
-            "sessions": {name: _narrow(column) for name, column in columns.items()},
+            "sessions": columns,
         }
 
     def restore(self, state: State) -> None:
@@ -208,7 +212,7 @@ class Detector:
         self.watch.clock[:] = state["clock"]
         self.watch.expired[state["expired"]["rows"]] = state["expired"]["values"]
         self.slots, columns = Slots(state["keys"]), state["sessions"]
-        self._resize(len(self.slots) * 9 // 8 + 1)
+        self._make_room(len(self.slots))
         sessions = self.watch.sessions[: len(self.slots)]
         for name, column in columns.items():
             sessions[name][_in_use(name, columns[_LISTS[name]]) if name in _LISTS else ...] = column

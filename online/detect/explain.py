@@ -205,7 +205,7 @@ class Finding:
         else:
             key = (self._before + 1) * 65536 + self._symbol
             usual = norms.steps[(key * 0x2545F4914F6CDD1D >> 40) & (STEPS - 1)]["gap"]
-        resolution = math.exp(self._head["log_gap"]) - self._head["gap"]
+        resolution = self._head["resolution"]
         return max(math.exp(usual["mean"]) - float(resolution), 0.0)
 
     def _automaton_shares(self) -> list[tuple[int, float]]:

@@ -64,14 +64,17 @@ class Incidents(Struct):
     opened: int = 0
     last_extreme: float = -math.inf
 
-    def joined(self, group: str, moment: Moment, *, surging: bool) -> Case | None:
-        """The open incident that an alert belongs to. Causes that set in together are taken to be one event."""
+    def joined(self, group: str, moment: Moment, *, surging: bool, dense: bool = False) -> Case | None:
+        """The open incident that an alert belongs to. Causes that set in together are taken to be one event.
+
+        A cause whose alerts are `dense` enough for an incident of their own is not filed among various others.
+        """
         for case in self.cases:
             if group in case.groups:
                 return case
         for case in reversed(self.cases):
             together = surging and moment.position - case.position < 20
-            if together or _VARIOUS in case.groups or len(self.cases) >= _MAX_OPEN:
+            if together or (_VARIOUS in case.groups and not dense) or len(self.cases) >= _MAX_OPEN:
                 if together and len(case.groups) < _MAX_CAUSES:
                     case.groups.append(group)
                 return case

@@ -127,7 +127,8 @@ HEAD = np.dtype(
         ("next_state", "i8"),
         ("surprise", "f8"),
         ("gap", "f8"),
-        ("log_gap", "f8"),
+        ("resolution", "f8"),
+        ("log_gap", "f8"),  # of the two together
         ("moment", "f8"),
         ("scores", "f8", SIGNALS),
         ("weights", "f8", SIGNALS),  # each score's evidence

@@ -42,6 +42,9 @@ from offbeat.online.symbols import END
 from offbeat.online.tree.trie import BEGINNING, ROOT, Tree, has_room, release
 
 _FINEST = 0.01
+_IN_TRANSIT = 10.0
+"""Shippers and networks hold events back for up to this many seconds, with nothing wrong at the source. So arrival
+times are this coarse, and a key with times of its own is given this long before its silence counts."""
 _LOOK_AGAIN = 1.15
 
 
@@ -131,17 +134,17 @@ def _take(watch: Watch, tree: Tree, rows: Rows, has_automaton: bool) -> None:
         head.closing = flags & (LAST | CUT) if session.open else 0
         return
 
-    head.job, head.gap, resolution = EVENT_JOB, math.nan, 1.0
+    head.job, head.gap, head.resolution = EVENT_JOB, math.nan, _IN_TRANSIT
     head.ominous = watch.omens[head.symbol]
     if session.events and not session.whole:
         if own_time and time >= session.time:
             head.gap = time - session.time
             if 0 < head.gap < clock.resolution and head.learning:
                 clock.resolution = max(head.gap, _FINEST)
-            resolution = clock.resolution
+            head.resolution = clock.resolution
         elif not own_time and not flags & DELAYED and session.era == clock.era:
             head.gap = clock.now - session.seen
-    head.log_gap = math.nan if math.isnan(head.gap) else math.log(head.gap + resolution)
+    head.log_gap = math.nan if math.isnan(head.gap) else math.log(head.gap + head.resolution)
 
 
 @hot
@@ -233,7 +236,9 @@ def _fire(watch: Watch, norms: Norms) -> None:
     waited = head.gap = limit if expiring else session.due - session.seen
     head.moment, head.own_end = clock.wall - (clock.now - session.due), False
     if wait.patience and not session.resting and (expiring or waited >= wait.patience):
-        head.log_gap = math.log(waited + (1.0 if math.isnan(session.time) else clock.resolution))
+        own_time = not math.isnan(session.time)
+        head.resolution = clock.resolution if own_time else _IN_TRANSIT
+        head.log_gap = math.log(max(waited - _IN_TRANSIT * own_time, 0) + head.resolution)
         weigh_silence(head, session, norms.tails, wait, expiring)
         if head.evidence >= head.alarm:
             session.resting = True

@@ -100,6 +100,7 @@ def _expectation(
             break
         # The path makes for the symbol that came, and leaves a loop by the next best way.
         looping = steps > 2 and best[1, 1] > 0 and best[0, 0] == path[steps - 1] == path[steps - 3]
+        looping |= best[0, 0] == tree.nodes[context].symbol and 5 * best[1, 1] > best[0, 1] and best[1, 0] != END
         chosen = best[1, 0] if looping else best[0, 0]
         if steps and 5 * _count(tree, context, symbol) > tree.nodes[context].total:
             chosen = symbol

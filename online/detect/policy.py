@@ -114,6 +114,8 @@ class Surge(Struct):
     count: int = 0
     fresh: int = 0
     """Suspects that show the change to go on. Keys that fell silent together do not."""
+    told: int = 0
+    """The count at its last alert."""
     keys: list[str] = []
     causes: dict[str, int] = {}
 
@@ -164,7 +166,13 @@ class Policy(Struct):
             surge.keys.append(key)
         if len(surge.causes) < MAX_CAUSES:
             surge.causes[name] = surge.causes.get(name, 0) + 1
-        return Ruling.ADOPT if surge.has_lasted(moment) else Ruling.HOLD
+        if surge.has_lasted(moment):
+            return Ruling.ADOPT
+        # Now and then, what is rare within a surge still alerts, so that a surge cannot hide an unrelated fault.
+        if surge.count >= surge.told + 40 and 20 * surge.causes.get(name, 0) < surge.count:
+            surge.told = surge.count
+            return Ruling.ALERT
+        return Ruling.HOLD
 
     def calibrates(self, name: str, moment: Moment, budget: float) -> bool:
         """Whether an alert's scores may move the threshold. One cause may do so too seldom to make itself normal."""

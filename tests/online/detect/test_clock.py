@@ -96,3 +96,24 @@ def test_the_idle_limit_grows_to_fit_long_pauses():
     output = feed(engine, sorted(unended(500, 1000) + resumed))
     assert engine.status().idle > 7200
     assert len(output.alerts) <= 25
+
+
+def test_one_early_event_among_many_keys_does_not_move_the_clock():
+    engine = Engine()
+    feed(engine, [Event(START + 60 * minute, f"d{number}", "beat") for minute in range(100) for number in range(40)])
+    feed(engine, [Event(START + 60 * 99 + 50, "d20", "beat")])
+    assert engine.status().clock == START + 60 * 99
+
+
+@pytest.mark.parametrize("own_times", [False, True])
+def test_a_hiccup_in_delivery_is_no_evidence(own_times):
+    def deliver(events, delay):
+        late = [event._replace(time=event.time + delay) for event in events]
+        return engine.feed(batch_of(events) if own_times else arriving(late))
+
+    engine = Engine()
+    events = sorted(e for i in range(6000) for e in session(f"s{i}", USUAL, START + i / 100, gap=0.05))
+    deliver(events[:30_000], 0)
+    engine.tick(0, live=True)
+    outputs = [engine.tick(1, live=True) for _ in range(5)] + [deliver(events[30_000:], 5)]
+    assert not joined(outputs).alerts

@@ -63,6 +63,26 @@ def test_a_short_outage_is_one_incident_and_is_not_adopted():
     assert resolved.alerts > 990
 
 
+def test_a_surge_does_not_hide_an_unrelated_fault():
+    engine = Engine()
+    feed(engine, sorted(sessions(4000, time=START, every=0.1)))
+    broken = sessions(500, lambda rng: rng.choice([SWAPPED, USUAL[:2], ["boom"]]), time=START + 400, every=0.1)
+    output = feed(engine, sorted(broken + session("other", ["login", "pay"], START + 440)))
+    assert "other" in [alert.key for alert in output.alerts]
+
+
+def test_a_cause_that_keeps_coming_is_not_filed_among_various():
+    def strays(rng):
+        return [*USUAL[:2], f"odd{rng.random()}"] if rng.random() < 0.03 else usual(rng)
+
+    engine = Engine()
+    feed(engine, sorted(sessions(4000, time=START, every=0.01) + session("first", ["oops"], START + 30)))
+    opened = incidents(feed(engine, sorted(sessions(2000, strays, name="a", time=START + 45, every=0.01))))
+    assert [incident.summary[:11] for incident in opened] == ["more alerts"]
+    opened = incidents(feed(engine, sorted(sessions(2000, mixed(0.02), name="b", time=START + 70, every=0.01))))
+    assert [incident.summary[:20] for incident in opened] == ["after cart came ship"]
+
+
 def test_a_branch_that_warm_up_missed_is_learned():
     engine = Engine()
     feed(engine, sessions(60))
