@@ -1,7 +1,13 @@
 import json
+import re
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from offbeat.daemon.read.block import Block, Message, Needs
+from offbeat.daemon.read.columns import as_list
+from offbeat.daemon.read.formats.json import Json
 from offbeat.online.batch import ACCEPT, ARRIVAL, FIRST, LAST, REJECT
 from tests.daemon.read.reading import NOW, from_bus, from_file, jsonl
 
@@ -43,6 +49,9 @@ def test_any_layout_reads_alike(read, text):
         (b"\x89PNG\x00\xff", "syntax"),
         (b'gave up on {"symbol": "x"}', "syntax"),
         (b"null", "syntax"),
+        (b'{"symbol": "x", "more": [1, nope]}', "syntax"),
+        (b'{"key": "d" "symbol": "x"}', "syntax"),
+        (b'{"key": 1.2.3, "symbol": "x"}', "syntax"),
         (b'{"symbol": "x", "n": ' + b"[" * 5000 + b"]" * 5000 + b"}", "nesting"),
         (b'{"key": "d"}', "symbol"),
         (b'{"symbol": {"a": 1}}', "symbol"),
@@ -145,3 +154,34 @@ def test_free_text_is_masked_and_raw_text_is_opt_in():
     assert from_bus(data, text="m").raw == [None, None]
     assert from_bus(data, text="m", symbol="level").symbols == ["E2 disk <*> is full", "E3 token=<*>"]
     assert from_bus(data, text="m", raw_text=True).raw[1] == "token=abc"
+
+
+NAMES = ["key", "symbol", "ké", 'k"', "a long name of a field"]
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False)
+    | st.text('ab"\\\n{}[],: é\x7f😀', max_size=20),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(NAMES), inner, max_size=3),
+    max_leaves=6,
+)
+
+
+@given(st.lists(st.dictionaries(st.sampled_from([*NAMES, "other"]), VALUES), max_size=4), st.randoms())
+def test_fields_are_what_the_standard_library_reads_even_in_damaged_records(records, rng):
+    payloads = []
+    for record in records:
+        text = json.dumps(record, ensure_ascii=rng.random() < 0.5, indent=rng.choice([None, None, 1]))
+        at = rng.randrange(1, len(text))
+        payloads += [text, text[:at] + rng.choice(["", *'",:[]x\\']) + text[at + rng.randrange(2) :]]
+    for payload in payloads:
+        block = Block.of([Message("t", payload.encode(), NOW, False)], (rejected := []).append)
+        table = Json(Needs(NAMES)).decode(block)
+        found = {name: list(as_list(table.field(name), len(table.offsets))) for name in NAMES}
+        try:
+            expected = json.loads(payload)
+        except ValueError:  # Only a last comma is forgiven, or a flaw inside a field that nobody reads.
+            assert rejected or re.search(r',\s*[]}]|"other"', payload)
+        else:
+            assert (found, rejected) == ({name: [expected.get(name)] for name in NAMES}, [])
