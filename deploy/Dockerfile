@@ -1,7 +1,7 @@
 # From the project's root: docker build -f deploy/Dockerfile -t offbeat .
 FROM python:3.12-slim
 
-RUN --mount=type=bind,target=/source,rw pip install --no-cache-dir /source \
+RUN --mount=type=bind,target=/source,rw pip install --no-cache-dir "/source[nats]" \
     && useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin offbeat \
     && install --directory --owner offbeat --group offbeat --mode 700 /var/lib/offbeat /var/cache/offbeat
 
