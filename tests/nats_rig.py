@@ -143,7 +143,7 @@ class Client:
                 await self.nats.publish(subject, message)
             await self.nats.request(subject, batch[-1], PATIENCE)
 
-        size = max(1, min(2000, 2_000_000 // max(map(len, messages))))
+        size = max(1, min(2000, 2_000_000 // max(map(len, messages), default=1)))
         for at in range(0, len(messages), size):
             self.run(some(messages[at : at + size]))
 

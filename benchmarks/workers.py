@@ -1,0 +1,175 @@
+"""Workers on a real NATS server, with default settings. Linux only.
+
+    python -m benchmarks.workers [cpu] [latency] [detection --data DIR] [--quick]
+
+cpu        the CPU time that 1, 2 and 4 workers spend on an event, and the server beside them. Every process shares
+           this machine's cores, so it says nothing about how the rate would grow with more machines
+latency    from publishing a session to reading its score, on a quiet stream
+detection  F1 on raw HDFS with 1 and 4 workers. DIR holds hdfs_raw/ with hdfs.log.gz and labels.csv.gz
+"""
+
+import argparse
+import gzip
+import queue
+import random
+import re
+import statistics
+import tempfile
+import time
+import zlib
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from benchmarks import traffic
+from tests import nats_rig, rig
+
+COUNTS = (1, 2, 4)
+BLOCK = re.compile(r"blk_-?\d+")
+
+
+@contextmanager
+def site(workers, *options, history=None):
+    with tempfile.TemporaryDirectory() as folder, nats_rig.Server(folder) as server:
+        if history:
+            (file := Path(folder) / "history.jsonl").write_bytes(rig.lines(history))
+            trained = rig.offbeat("train", file, "--state", Path(folder) / "worker0/state", "--complete", *options)
+            assert trained.returncode == 0, trained.stderr
+        with nats_rig.Client(server.url) as client, nats_rig.Team(folder, server.url, workers, *options) as team:
+            yield server, client, team
+
+
+def as_text(table):
+    lines = [
+        f"2026-03-01 10:00:{row % 60:02} INFO shop.Orders: {key} went on to {symbol} from 10.0.{row % 250}.7 in {row} ms"
+        for row, (key, symbol) in enumerate(zip(table["key"], table["symbol"], strict=True))
+    ]
+    return ["\n".join(lines[at : at + 1000]).encode() for at in range(0, len(lines), 1000)]
+
+
+def workloads(quick):
+    """Each one's shape, events, form as messages, and options."""
+    ending = "<*> <*> INFO shop.Orders: <*> went on to logout from <*> in <*> ms"
+    text = "--format", "text", "--key", r"re:order\d+-\d+", "--end", ending
+    yield "JSON Lines, 1,000 a message", "orders", 6_000_000, lambda table: traffic.as_json(table, 1000), ()
+    if not quick:
+        yield "JSON, 1 a message", "orders", 400_000, lambda table: traffic.as_json(table, 1), ()
+        yield "msgpack columns", "orders", 6_000_000, traffic.as_columns, ("--format", "msgpack")
+        yield "raw lines, 1,000 a message", "orders", 6_000_000, as_text, text
+        yield "JSON Lines, 5,000 symbols", "5,000 symbols", 3_000_000, lambda table: traffic.as_json(table, 1000), ()
+
+
+def stored_bytes(client, stream):
+    return client.api(f"STREAM.INFO.{stream}")["state"]["bytes"]
+
+
+def spend(workers, tables, options):
+    """Microseconds an event in the workers and in the server, and the bytes an event that were written to the logs."""
+    warm = len(tables) // 6
+    with site(workers, *options) as (server, client, team):
+
+        def work(some):
+            events = team.total() + sum(count for count, _ in some)
+            client.pour([message for _, messages in some for message in messages])
+            # Asking for the status costs the workers something too.
+            while team.total() < events or team.total("outbox_bytes"):
+                time.sleep(0.25)
+            return sum(worker.cpu_seconds() for worker in team.workers), server.cpu_seconds()
+
+        work(tables[:warm])
+        time.sleep(3)
+        before, logged = work([]), stored_bytes(client, "offbeat-default-log")
+        after, events = work(tables[warm:]), sum(count for count, _ in tables[warm:])
+        logged = stored_bytes(client, "offbeat-default-log") - logged
+        assert team.total() == sum(count for count, _ in tables)
+        return *(1e6 * (late - early) / events for early, late in zip(before, after, strict=True)), logged / events
+
+
+def cpu(quick):
+    for name, shape, events, form, options in workloads(quick):
+        tables = [(len(table["key"]), form(table)) for table in traffic.tables(shape, events)]
+        size = sum(len(message) for _, messages in tables for message in messages) / events
+        print(f"{name} ({size:.0f} bytes an event)")
+        rounds = [[spend(workers, tables, options) for workers in COUNTS] for _ in range(1 if quick else 3)]
+        costs = [[statistics.median(figure) for figure in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)]
+        for workers, (own, server, logged) in zip(COUNTS, costs, strict=True):
+            ratios = f"{own / costs[0][0]:.2f}x, with the server {(own + server) / sum(costs[0][:2]):.2f}x"
+            print(f"  {workers}: {own:.2f} µs, server {server:.2f} µs ({ratios}); log {logged:.0f} bytes", flush=True)
+
+
+def latency():
+    for workers in COUNTS:
+        with site(workers) as (_, client, team):
+            heard, delays = queue.Queue(), []
+
+            async def on_scores(_message, heard=heard):
+                heard.put(time.perf_counter())
+
+            client.run(client.nats.subscribe("offbeat.out.default.scores", cb=on_scores))
+            for number in range(200):
+                started = time.perf_counter()
+                client.send(rig.lines(rig.session(f"order{number}", ["login", "pay", "logout"])))
+                delays.append(1000 * (heard.get(timeout=30) - started))
+                time.sleep(random.uniform(0.03, 0.06))
+            before = sum(worker.cpu_seconds() for worker in team.workers)
+            time.sleep(10)
+            idle = (sum(worker.cpu_seconds() for worker in team.workers) - before) / 10 / workers
+            print(f"{workers}: median {statistics.median(delays):.0f} ms, p99 {sorted(delays)[-2]:.0f} ms", end="")
+            print(f"; an idle worker takes {idle:.1%} of a core and {team[0].megabytes():.0f} MB", flush=True)
+
+
+def f1(workers, history, records, abnormal):
+    """The log has no end marks, so each block is ended after the last line, as `--complete` ends it."""
+    keys = list(dict.fromkeys(record["key"] for record in records))
+    random.Random(0).shuffle(keys)
+    with site(workers, "--text", "line", history=history) as (_, client, team):
+        events = team.total() + len(records)
+        for message in rig.payloads(records, 500) + rig.payloads([{"key": key, "end": True} for key in keys], 50):
+            client.send(message)
+        client.hears_ends(dict.fromkeys(keys))
+        assert team.reaches(events) == events
+        flagged = {score["key"] for score in client.records("scores") if score["ended"] and score["anomalous"]}
+    faults = abnormal & set(keys)
+    return 200 * len(flagged & faults) / (len(flagged) + len(faults))
+
+
+def detection(data, quick):
+    with gzip.open(data / "hdfs_raw/labels.csv.gz", "rt") as rows:
+        abnormal = {row.split(",")[0] for row in rows if row.strip().endswith("Anomaly")}
+    with gzip.open(data / "hdfs_raw/hdfs.log.gz", "rt") as rows:
+        lines = rows.read().splitlines()
+    for timed in (False, True):
+        # Without its own times, every line is given the same, or else the benchmark's pace would be evidence.
+        times = [_time_of(line if timed else lines[0]) for line in lines]
+        log = [{"key": BLOCK.search(line)[0], "line": line, "time": at} for line, at in zip(lines, times, strict=True)]
+        known = [record for record in log if zlib.crc32(record["key"].encode()) % 2]
+        history = [record for record in known if record["key"] not in abnormal]
+        rest = [record for record in log if not zlib.crc32(record["key"].encode()) % 2]
+        for name, *split in (("trained on half", history, rest), ("cold start", None, log)):
+            print(f"{name}, {'with' if timed else 'without'} the log's times")
+            for workers in (1, 4):
+                scores = [f1(workers, *split, abnormal) for _ in range(1 if quick else 3)]
+                print(f"  {workers}: F1 {', '.join(f'{score:.2f}' for score in scores)}", flush=True)
+
+
+def _time_of(line):
+    day, clock = line[:6], line[7:13]
+    return datetime.fromisoformat(f"20{day}T{clock}").replace(tzinfo=UTC).timestamp()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART")
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--quick", action="store_true", help="one run of each, and only the first workload")
+    given = parser.parse_args()
+    parts = {"cpu": lambda: cpu(given.quick), "latency": latency}
+    parts |= {"detection": lambda: detection(given.data, given.quick)} if given.data else {}
+    if unknown := set(given.parts) - set(parts):
+        parser.error(f"{unknown.pop()}: choose from cpu, latency and, with --data, detection")
+    for part in given.parts or parts:
+        parts[part]()
+
+
+if __name__ == "__main__":
+    main()
