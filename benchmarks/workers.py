@@ -41,7 +41,7 @@ def site(workers, *options, history=None):
 
 def as_text(table):
     lines = [
-        f"2026-03-01 10:00:{row % 60:02} INFO shop.Orders: {key} went on to {symbol} from 10.0.{row % 250}.7 in {row} ms"
+        f"2026-03-01 10:00:{row % 60:02} INFO shop: {key} went on to {symbol} from 10.0.{row % 250}.7 in {row} ms"
         for row, (key, symbol) in enumerate(zip(table["key"], table["symbol"], strict=True))
     ]
     return ["\n".join(lines[at : at + 1000]).encode() for at in range(0, len(lines), 1000)]
@@ -49,7 +49,7 @@ def as_text(table):
 
 def workloads(quick):
     """Each one's shape, events, form as messages, and options."""
-    ending = "<*> <*> INFO shop.Orders: <*> went on to logout from <*> in <*> ms"
+    ending = "<*> <*> INFO shop: <*> went on to logout from <*> in <*> ms"
     text = "--format", "text", "--key", r"re:order\d+-\d+", "--end", ending
     yield "JSON Lines, 1,000 a message", "orders", 6_000_000, lambda table: traffic.as_json(table, 1000), ()
     if not quick:
@@ -91,7 +91,9 @@ def cpu(quick):
         size = sum(len(message) for _, messages in tables for message in messages) / events
         print(f"{name} ({size:.0f} bytes an event)")
         rounds = [[spend(workers, tables, options) for workers in COUNTS] for _ in range(1 if quick else 3)]
-        costs = [[statistics.median(figure) for figure in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)]
+        costs = [
+            [statistics.median(figure) for figure in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)
+        ]
         for workers, (own, server, logged) in zip(COUNTS, costs, strict=True):
             ratios = f"{own / costs[0][0]:.2f}x, with the server {(own + server) / sum(costs[0][:2]):.2f}x"
             print(f"  {workers}: {own:.2f} µs, server {server:.2f} µs ({ratios}); log {logged:.0f} bytes", flush=True)
@@ -138,7 +140,7 @@ def detection(data, quick):
         abnormal = {row.split(",")[0] for row in rows if row.strip().endswith("Anomaly")}
     with gzip.open(data / "hdfs_raw/hdfs.log.gz", "rt") as rows:
         lines = rows.read().splitlines()
-    for timed in (False, True):
+    for timed in (False, True)[: 1 if quick else 2]:
         # Without its own times, every line is given the same, or else the benchmark's pace would be evidence.
         times = [_time_of(line if timed else lines[0]) for line in lines]
         log = [{"key": BLOCK.search(line)[0], "line": line, "time": at} for line, at in zip(lines, times, strict=True)]

@@ -25,8 +25,9 @@ from offbeat.daemon.cluster.tap import Delivery
 from offbeat.daemon.read.reader import Message, Reader
 from offbeat.daemon.stream.report import Troubles
 from offbeat.daemon.tasks import in_thread
-from offbeat.online.batch import Batch, Column
+from offbeat.online.batch import NOTHING, Batch, Column
 from offbeat.online.sharing.agreed import Agreed, Lesson
+from offbeat.online.sharing.echoes import Census, with_echoes
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +43,7 @@ class Router:
         self.vocabulary = Agreed(self.reader.vocabulary())
         """It runs ahead of the engine's. Hold `turn` to use it."""
         self.vocabulary.restore(pipeline.vocabulary.state())
-        self.turn = asyncio.Lock()
+        self.turn, self._census = asyncio.Lock(), Census()
         self.messages = 0
 
     async def deal(self, deliveries: list[Delivery]) -> None:
@@ -117,6 +118,7 @@ class Router:
         if self._place.workers > 1:
             partitions = partitions_in(batch, self._classifies)
             owners, everywhere = self._place.owners(partitions), partitions == LABELLED
-            pieces = {worker: batch[np.flatnonzero((owners == worker) | everywhere)] for worker in workers}
+            rare = self._census.rare_rows(np.where(everywhere, NOTHING, ids))
+            pieces = {worker: with_echoes(batch, (owners == worker) | everywhere, rare) for worker in workers}
         about = covers, self.vocabulary.revision, arrived, kept
         return {worker: msgspec.msgpack.encode(Part.of(piece, *about)) for worker, piece in pieces.items()}

@@ -42,7 +42,7 @@ _MEMORY = 1 << 16
 """How many rare events stay counted after they leave the window."""
 _MOST_STRAYS = 8
 _USUAL = ["length", "length_bits", "stretches", "longest", "oddity", "ended", "automaton_ends"]
-_PROGRESS = ["learning", "events", "bits", "begun", "judged", "open", "wake_events", "wake_now", "lull"]
+_PROGRESS = ["learning", "events", "bits", "begun", "judged", "open", "wake_events", "wake_now", "lull", "elsewhere"]
 _LISTS = {"symbols": "kinds", "counts": "kinds", "recent": "events", "recent_bits": "events", "recent_gaps": "events"}
 """A session's lists, each with the field that says how much of it is in use."""
 _NO_AUTOMATON = (*(np.zeros(0, np.int32),) * 3, np.zeros(0), np.zeros(0), np.zeros(0, np.int32))

@@ -22,6 +22,10 @@ WARM_EVENTS = 5000
 
 CUT = 128
 """A row flag of the engine's own: close the session without blaming it for stopping."""
+ECHO = 64
+"""Another: the row holds no event, but news of other workers' for the burst signal. Its time is how many of those have
+gone by, times ECHO_SYMBOLS, plus one more than the rare symbol that has just come in one of their sessions, if any."""
+ECHO_SYMBOLS = 1 << 16
 
 # Why the loop has returned.
 DONE, ALERT, TREE_FULL, VERDICTS_FULL, CROWDED, WAKE, COMPACT, LULL, LULL_OVER = range(9)
@@ -95,6 +99,7 @@ HEAD = np.dtype(
         ("trusted", "?"),
         # Totals.
         ("events", "i8"),
+        ("elsewhere", "i8"),  # events that other workers have had
         ("bits", "f8"),
         ("begun", "i8"),
         ("judged", "i8"),

@@ -8,6 +8,7 @@ import math
 
 from offbeat.online.automata.pdfa import NO_STATE
 from offbeat.online.batch import ARRIVAL, DELAYED, FIRST, LAST, NOTHING
+from offbeat.online.detect.bursts import burst
 from offbeat.online.detect.clock import in_lull, learn_pause, learned_idle, note_event, reach, vote
 from offbeat.online.detect.composition import RECENT
 from offbeat.online.detect.layout import (
@@ -16,6 +17,8 @@ from offbeat.online.detect.layout import (
     CROWDED,
     CUT,
     DONE,
+    ECHO,
+    ECHO_SYMBOLS,
     END_JOB,
     EVENT_JOB,
     EXPIREDS,
@@ -79,6 +82,8 @@ def run(watch: Watch, tree: Tree, norms: Norms, automaton: tuple[Array, ...], ro
                 head.lull = False
                 note_event(clock)
                 return LULL_OVER
+            elif rows.flags[head.at] & ECHO:
+                _echo(watch, tree, norms.bursts, int(rows.times[head.at]))
             else:
                 _take(watch, tree, rows, len(automaton[4]) > 0)
 
@@ -110,6 +115,15 @@ def _hear(head: Record, clock: Record, sessions: Array, rows: Rows) -> None:
         vote(clock, sessions, rows.sessions[at], rows.keys[at], time, head.events + 1)
     elif math.isnan(clock.wall) or not (rows.flags[at] & DELAYED or clock.voters):
         reach(clock, time)
+
+
+@hot
+def _echo(watch: Watch, tree: Tree, bursts: Array, news: int) -> None:
+    head, symbol = watch.head[0], news % ECHO_SYMBOLS - 1
+    head.elsewhere += news // ECHO_SYMBOLS
+    head.at, head.timed = head.at + 1, False
+    if symbol != NOTHING:
+        burst(tree, bursts[symbol], symbol, head.events + head.elsewhere, watch.omens[symbol])
 
 
 @hot

@@ -88,7 +88,7 @@ def weigh_step(head: Record, session: Record, tree: Tree, norms: Norms, automato
         if count == 1 and session.kinds < KINDS:
             scores[BURST] = scores[OMEN] = 0.0
             scores[OMEN if head.ominous else BURST] = burst(
-                tree, norms.bursts[symbol], symbol, head.events, head.ominous
+                tree, norms.bursts[symbol], symbol, head.events + head.elsewhere, head.ominous
             )
         if not math.isnan(head.log_gap):
             scores[TIMING] = slowness(norms.steps, last_symbol(session), symbol, head.log_gap)

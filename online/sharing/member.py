@@ -26,6 +26,7 @@ from offbeat.online.sharing import deal, norms
 from offbeat.online.sharing.agreed import Agreed, Lesson, fold_table
 from offbeat.online.sharing.bureau import Branch, Bureau, Note
 from offbeat.online.sharing.deal import Hand
+from offbeat.online.sharing.echoes import Echoes
 from offbeat.online.sharing.grams import Graft, Grams, graft, grams_of, retract
 from offbeat.online.sharing.norms import Loan
 from offbeat.online.sharing.partitions import Place
@@ -54,6 +55,7 @@ class Member(Engine):
         self._desk = self._driver.desk = self.branch = Branch(self.settings, self.detector, place, self._post)
         self._compactor = self._sampler = Sampler(self.detector, self._compactor._algorithm, self.settings.max_nodes)
         self.bureau = Bureau(settings)
+        self._echoes = Echoes()
         self.peers: dict[int, Peer] = {}
         self.unsent: list[Note] = []
         """Notes for worker 0. The caller removes those that it has delivered."""
@@ -82,7 +84,7 @@ class Member(Engine):
         """The batch's symbol codes must be present ids."""
         if self.classifies and not self.place.leads and (labelled := self.labelled(batch)) is not None:
             self.inherited["events"] += int(np.count_nonzero(labelled & (batch.symbols.codes != NOTHING)))
-        return self._with_unique_ids(super().feed(batch, trusted=trusted))
+        return self._with_unique_ids(super().feed(self._echoes.heard(batch), trusted=trusted))
 
     def tick(self, seconds: float, *, live: bool) -> Output:
         self.branch.report(out := super().tick(seconds, live=live))
@@ -218,6 +220,7 @@ class Member(Engine):
             "peers": peers,
             "bureau": self.bureau.state(),
             "unsent": msgspec.msgpack.encode(self.unsent),
+            "echoes": self._echoes.state(),
             "era": self.era,
             "inherited": dict(self.inherited),
         }
@@ -232,6 +235,7 @@ class Member(Engine):
         for worker, version, judged, grafted, loan in state["peers"]:
             self.peers[worker] = Peer(version, judged, Graft(*grafted), Loan(*loan))
         self.bureau.restore(state["bureau"])
+        self._echoes.restore(state["echoes"])
         self.unsent = msgspec.msgpack.decode(state["unsent"], type=list[Note])
         self.era, self.inherited = state["era"], dict(state["inherited"])
         return notes

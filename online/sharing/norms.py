@@ -68,6 +68,7 @@ def digest(detector: Detector, symbols: int) -> State:
         "waits": _rows(norms.waits, norms.waits["gap"]["seen"][:symbols]),
         "steps": _rows(norms.steps, norms.steps["gap"]["seen"]),
         "prototypes": _rows(norms.prototypes, norms.prototypes["support"]),
+        "bursts": _rows(norms.bursts["usual"], norms.bursts["usual"][:symbols]),
         "usual": {name: detector.head[name].item() for name in _USUAL},
         "resolution": detector.clock["resolution"].item(),
     }
@@ -82,6 +83,9 @@ def blend(detector: Detector, peer: State) -> None:
     norms, clock = detector.norms, detector.clock
     clock["resolution"] = min(clock["resolution"], peer["resolution"])
     _pool(norms.prototypes, *peer["prototypes"])
+
+    rows, theirs = peer["bursts"]
+    norms.bursts["usual"][rows] = np.maximum(norms.bursts["usual"][rows], theirs)
 
     rows, theirs = peer["usage"]
     ours = norms.usage[rows]

@@ -9,6 +9,7 @@ from offbeat.online.batch import Batch, Column
 from offbeat.online.records import Output
 from offbeat.online.settings import Settings
 from offbeat.online.sharing.agreed import Agreed, Lesson
+from offbeat.online.sharing.echoes import Census, with_echoes
 from offbeat.online.sharing.member import Member
 from offbeat.online.sharing.partitions import Place, partitions_of
 from offbeat.online.sharing.regroup import Source, regroup
@@ -21,7 +22,7 @@ class Crew:
     def __init__(self, count, vocabulary=Alphabet, epoch=0, **settings):
         self.settings, self._vocabulary, self.scout = Settings(**settings), vocabulary, Agreed(vocabulary())
         self.members = [self.fresh(Place(worker, count, epoch)) for worker in range(count)]
-        self.out, self.version = Output(), 0
+        self.out, self.version, self.census = Output(), 0, Census()
 
     def __getitem__(self, worker):
         return self.members[worker]
@@ -43,8 +44,10 @@ class Crew:
                 member.teach(lesson)
         owners = self[0].place.owners(partitions_of(keys))
         batch = replace(batch, symbols=Column(self.scout.names, ids))
-        for member in self.members:
-            self.keep(member.feed(batch[owners == member.place.worker]))
+        rare = self.census.rare_rows(ids)
+        for worker, member in enumerate(self.members):
+            mine = owners == worker
+            self.keep(member.feed(with_echoes(batch, mine, rare) if len(self.members) > 1 else batch))
         self.deliver_notes()
 
     def tick(self, seconds):

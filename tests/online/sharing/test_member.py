@@ -139,6 +139,28 @@ def test_a_lone_member_gives_what_an_engine_gives():
     ]
 
 
+def test_a_burst_across_workers_is_as_hot_and_as_soon_noticed_as_in_one():
+    def visit(key):
+        return tuples(rig.session(key, ["login", "browse", "error", "error", "cart", "pay", "ship", "logout"]))
+
+    found = []
+    for workers in (1, 4):
+        crew = Crew(workers)
+        crew.feed(visit("early") + orders(3000)[0])
+        crew.share()
+        for number in range(8):
+            for event in visit(key_of(number % 4, 4, f"bad{number}-")):
+                crew.feed([event])
+            crew.feed(orders(10, seed=number, prefix=f"between{number}-")[0])
+        (error,) = crew.scout.look_up(["error"])
+        bursts = [member.detector.norms.bursts[error] for member in crew.members]
+        assert {int(each["sessions"]) for each in bursts} == {8}
+        assert len({int(member.detector.head["events"] + member.detector.head["elsewhere"]) for member in crew}) == 1
+        found.append([alert.key for alert in crew.out.alerts if alert.key.startswith("bad")])
+    assert len(found[0]) >= 6
+    assert found[0] == found[1]
+
+
 def test_a_restored_member_goes_on_exactly_as_the_original():
     (one, _), (other, _) = trained(3), trained(3)
     other.restart()
