@@ -68,7 +68,7 @@ def as_dot(model: Automaton, drawing: Drawing) -> str:
 
 
 def _strength(edge: Row, default: float) -> float:
-    weight: float = edge.get("probability", edge.get("weight", default))
+    weight: float = edge["weight"] if "weight" in edge else edge.get("probability", default)
     return abs(weight)
 
 

@@ -1,8 +1,11 @@
 """A sample of strings in flat arrays: what learners take, models score, and sampling gives."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from functools import reduce
+from itertools import chain, count, pairwise
+from operator import iadd, itemgetter
 from typing import Any, Self, TypeVar
 
 import numpy as np
@@ -53,13 +56,15 @@ class Strings:
         ended: bool | Iterable[bool] = True,
     ) -> Self:
         """From plain sequences. A symbol or an output is known by its `str`, and text is a string of characters."""
-        rows = [row if isinstance(row, list | tuple | str) else list(row) for row in strings]
-        lengths = list(map(len, rows))
-        alphabet, symbols = _encode(list(chain.from_iterable(rows)))
+        rows: list[Any] = list(strings)
+        if not set(map(type, rows)) <= {list, tuple, str}:
+            rows = list(map(list, rows))
+        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+        alphabet, symbols = _encode(reduce(iadd, rows, []))
         sample = cls(
             alphabet,
             symbols,
-            offsets(np.array(lengths, np.int64)),
+            offsets(lengths),
             np.full(len(rows), ended) if isinstance(ended, bool) else np.fromiter(ended, np.bool_),
             None if labels is None else np.array([UNKNOWN if y is None else y for y in labels], np.int8),
             None if outputs is None else Column(*_encode(_flatten("outputs", outputs, lengths))),
@@ -165,16 +170,17 @@ def spell(string: Iterable[str]) -> str:
     return repr(text if len(text) <= 200 else text[:200] + "...") if text else "the empty string"
 
 
-def _encode(values: Sequence[object]) -> tuple[list[str], Array]:
-    distinct = dict.fromkeys(values)
-    names = sorted(set(map(str, distinct)))
-    ids = {name: code for code, name in enumerate(names)}
-    codes = {value: ids[str(value)] for value in distinct}
-    return names, np.fromiter(map(codes.__getitem__, values), np.int32, len(values))
+def _encode(values: list[object]) -> tuple[list[str], Array]:
+    """In one pass, which numbers the values as they first come."""
+    seen: dict[object, int] = defaultdict(count().__next__)
+    numbers = itemgetter(*values)(seen) if len(values) > 1 else [seen[value] for value in values]
+    codes = np.frombuffer(bytes(numbers), np.uint8) if len(seen) <= 256 else np.array(numbers)
+    ids = {name: code for code, name in enumerate(sorted(set(map(str, seen))))}
+    return list(ids), np.array([ids[str(value)] for value in seen], np.int32).take(codes)
 
 
-def _flatten(name: str, rows: Iterable[Iterable[object]], lengths: list[int]) -> list[object]:
+def _flatten(name: str, rows: Iterable[Iterable[object]], lengths: Array) -> list[object]:
     lists = [list(row) for row in rows]
-    if list(map(len, lists)) != lengths:
+    if list(map(len, lists)) != lengths.tolist():
         raise InputError(f"{name} must have one value for each symbol")
     return list(chain.from_iterable(lists))

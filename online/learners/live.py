@@ -40,7 +40,9 @@ def compact(strings: Strings, algorithm: str = "pdfa", budget: int = NODES, prev
         strings, kept = replace(strings, first=first, ended=strings.ended[[-1, -1]], labels=None, keys=None), 1
     start = previous if find(algorithm).resumes and isinstance(previous, Pfa) else None
     newest = strings.take(np.arange(len(strings) - kept, len(strings)))
-    return learn(newest, algorithm, start=start, should_stop=after(TICKS))
+    # A stream has a suffix tree already.
+    options: dict[str, Any] = {"suffixes": False} if algorithm == "pdfa" else {}
+    return learn(newest, algorithm, start=start, should_stop=after(TICKS), **options)
 
 
 def attempt(job: Callable[[], Any]) -> State:

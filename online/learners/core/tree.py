@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offbeat.online.automata.graph import search
 from offbeat.online.automata.strings import Strings
 from offbeat.online.jit import Array, hot, lean
+from offbeat.online.symbols import END
 
 # The columns. These describe the edge:
 SYMBOL = 0
@@ -62,9 +62,11 @@ def grow_windows(symbols: Array, width: int) -> Grown:
 
 def rank(tree: Grown) -> Array:
     """Ranks the nodes by length and then by symbols, which is the papers' order. Returns their depths."""
-    below = np.argsort(tree.nodes[1:, SYMBOL], kind="stable") + 1
-    order, depth = search(len(tree.nodes), tree.parent[below], below)
-    tree.nodes[order, RANK] = -np.arange(len(order))
+    symbols = tree.nodes[:, SYMBOL] - END
+    # NumPy sorts narrow integers by radix.
+    by_symbol = np.argsort(symbols.astype(np.min_scalar_type(symbols.max())), kind="stable")
+    child, sibling, queue, depth = (np.zeros(len(symbols), np.int32) for _ in range(4))
+    _rank(tree.nodes, tree.parent, by_symbol, child, sibling, queue, depth)
     return depth
 
 
@@ -104,6 +106,22 @@ def list_edges(nodes: Array, node: int, out: Array, at: int) -> int:
                 stop += 1
         at += 1
     return stop
+
+
+@lean
+def _rank(
+    nodes: Array, parent: Array, by_symbol: Array, child: Array, sibling: Array, queue: Array, depth: Array
+) -> None:
+    for i in range(len(by_symbol) - 1, -1, -1):
+        node = by_symbol[i]
+        if node:
+            sibling[node], child[parent[node]] = child[parent[node]], node
+    size = 1
+    for at in range(len(queue)):
+        nodes[queue[at], RANK], below = -at, child[queue[at]]
+        while below:
+            queue[size], depth[below] = below, depth[queue[at]] + 1
+            size, below = size + 1, sibling[below]
 
 
 @lean

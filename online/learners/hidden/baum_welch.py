@@ -37,25 +37,28 @@ def baum_welch(
     It finds a local optimum, and its states need not be the source's own.
     """
     sample = Sample.of(strings)
-    if start is not None and form == "auto":
-        form = "hmm" if isinstance(start, Hmm) else "npfa"
     forms = [hmm for hmm in (False, True) if form in ("auto", "hmm" if hmm else "npfa")]
     search = Search(sample, job, stepwise=mode == "stepwise")
     if not (fitting := [hmm for hmm in forms if states <= room(sample, hmm)]):
         raise SettingError(f"with {len(sample.used) - 1:,} symbols there is room for {room(sample, forms[-1])} states")
     if start is not None:
-        search.enter(search.trained(_resumed(search, start, states, fitting[0])))
+        search.enter(search.trained(_resumed(search, start, states, fitting)))
     elif states:
         for hmm in fitting:
             search.enter(search.trained(search.random(states, hmm)))
-    else:
-        _double(search, fitting)
     if not states:
-        _refine(search)
+        if start is not None:
+            _refine(search)
+        # Old states can trap EM once the source has changed, so fresh models compete even with a start.
+        resumed = search.contest.winner if start is not None else None
+        _double(search, fitting)
+        if search.contest.winner is not resumed:
+            _refine(search)
     return search.result()
 
 
-def _resumed(search: Search, start: Any, states: int, hmm: bool) -> Expected:
+def _resumed(search: Search, start: Any, states: int, forms: list[bool]) -> Expected:
+    hmm = forms[-1] if isinstance(start, Hmm) else forms[0]
     known = expected(start, search.sample, (states or room(search.sample, hmm)) - hmm or 1, hmm=hmm)
     return known.widened(search.random(max(states, known.states), hmm))
 

@@ -115,11 +115,14 @@ class Expected(NamedTuple):
     def tables(self) -> Tables:
         """The M step."""
         states, width = self.states, -(-self.states // LANES) * LANES
-        tables = Tables(aligned((len(self.moves), states, width)), aligned((len(self.emits), width)))
-        tables.moves[..., :states] = _floored(self.moves / (self.visits[:, None] + 1e-30), self.moves)
-        shares = _floored(self.emits / (self.emits.sum(axis=0) + 1e-30), self.emits) if self.is_hmm else 1
-        tables.emits[:, :states] = shares
-        return tables
+        moves, emits = aligned((len(self.moves), states, width)), aligned((len(self.emits), width))
+        moves[..., :states] = _floored(self.moves / (self.visits[:, None] + 1e-30), self.moves)
+        emits[:, :states] = _floored(self.emits / (self.emits.sum(axis=0) + 1e-30), self.emits) if self.is_hmm else 1
+        if width > LANES:
+            return Tables(moves, emits, moves)
+        back = aligned(moves.shape)
+        back[..., :states] = moves[..., :states].transpose(0, 2, 1)
+        return Tables(moves, emits, back)
 
     def toward(self, other: "Expected", share: float) -> "Expected":
         """The topology stays this one's."""
@@ -159,8 +162,8 @@ def iterate(model: Expected, sample: Sample, job: Job) -> Expected:
     tables = model.tables()
     sums: list[Array] = []
     for part in sample.batches(max(_CHUNK, model.moves.size)):
-        seen = Tables(*(aligned(table.shape) for table in tables))
-        _pass(tables, seen, part, job)
+        seen = aligned(tables.moves.shape), aligned(tables.emits.shape)
+        _pass(tables, Tables(*seen, tables.back), part, job)
         sums = [total + table for total, table in zip(sums, seen, strict=True)] if sums else list(seen)
     moves, emits = (table[..., : model.states] / max(sample.events, 1) for table in (sums[0] * tables.moves, sums[1]))
     return Expected(moves, emits)

@@ -2,11 +2,12 @@
 
 One kernel serves both forms of model, as P(s, r | q) = moves[layer of s, q, r] * emits[s, r]. An NPFA has a layer for
 each symbol, and emits all 1. An HMM has one layer. A state that is all but ruled out at an event is left out there,
-so the work falls as the model sharpens.
+so the work falls as the model sharpens. A model that fits in one vector has a way of its own. There, time goes in
+waiting for the last event's result, so sums across a vector and divisions are kept off that path.
 """
 
-from math import log
-from typing import NamedTuple
+from math import log, prod
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from offbeat.online.learners.hidden.lanes import LANES, load, multiply, multiply
 PIECE = 256
 """Longer strings are cut, which bounds the trellis and gives one long string parts to hold out."""
 _NEGLIGIBLE = np.float32(1e-6)
+_FAINT = np.float32(1e-20)
 _IMPOSSIBLE = np.float32(1e-12)
 
 
@@ -24,6 +26,8 @@ class Tables(NamedTuple):
 
     moves: Array
     emits: Array
+    back: Array
+    """For a model that fits in one vector, `moves` by layer, target and source."""
 
 
 class Trellis(NamedTuple):
@@ -38,14 +42,14 @@ class Trellis(NamedTuple):
 
     @classmethod
     def of(cls, width: int) -> "Trellis":
-        shape = PIECE + 1, width + 1
-        real = (aligned(size) for size in (shape, shape[:1], (width,), (width,)))
-        return cls(np.zeros(PIECE + 1, np.uint32), np.zeros(shape, np.uint32), *real)
+        shape = PIECE + 1, width + LANES
+        sizes, states, belief = np.empty(shape[0], np.uint32), np.empty(shape, np.uint32), np.empty(shape, np.float32)
+        return cls(sizes, states, belief, np.empty(shape[0], np.float32), *aligned((2, width)))
 
 
 def aligned(shape: tuple[int, ...]) -> Array:
     """Zeros that start on a cache line, so that no vector lies across two."""
-    size = int(np.prod(shape))
+    size = prod(shape)
     room = np.zeros(size + LANES, np.float32)
     skip = -room.ctypes.data // 4 % LANES
     return room[skip : skip + size].reshape(shape)
@@ -116,6 +120,57 @@ def _open_end(trellis: Trellis, at: int) -> None:
         trellis.later[trellis.states[at, i]] = 1
 
 
+@hot
+def _narrow_product(table: Array, base: int, weights: Array, states: int) -> Any:
+    """Every state gets a little, as numbers too small for the hardware's fast path would slow every later step."""
+    even, odd = splat(_FAINT), splat(0)
+    for state in range(0, states, 2):
+        even = multiply_add(splat(weights[np.uint64(state)]), load(table, base + state * LANES), even)
+        if state + 1 < states:
+            odd = multiply_add(splat(weights[np.uint64(state + 1)]), load(table, base + (state + 1) * LANES), odd)
+    return multiply_add(splat(1), odd, even)
+
+
+@hot
+def _narrow_forward(model: Tables, trellis: Trellis, symbols: Array, starts: int) -> None:
+    """`row` is the belief, still to be multiplied by `scale`."""
+    layers, states, _ = model.moves.shape
+    row, scale = trellis.row, np.float32(1 / starts)
+    for state in range(LANES):
+        row[state] = state < starts
+    for at in range(len(symbols)):
+        store(trellis.belief, at * 2 * LANES, multiply(load(row, 0), splat(scale)))
+        reach = _narrow_product(model.moves, (layers > 1) * symbols[at] * states * LANES, row, states)
+        reach = multiply(reach, multiply(load(model.emits, symbols[at] * LANES), splat(scale)))
+        store(row, 0, reach)
+        trellis.chance[at] = chance = total(reach)
+        scale = np.float32(1) / chance
+        if chance < _IMPOSSIBLE:
+            trellis.chance[at], scale = 0, np.float32(1 / states)
+            for state in range(states):
+                row[state] = 1
+    store(trellis.belief, len(symbols) * 2 * LANES, multiply(load(row, 0), splat(scale)))
+
+
+@hot
+def _narrow_backward(model: Tables, seen: Tables, trellis: Trellis, symbols: Array) -> None:
+    layers, states, _ = model.moves.shape
+    later = splat(1)
+    for at in range(len(symbols) - 1, -1, -1):
+        if not trellis.chance[at]:
+            later = splat(1)
+            continue
+        base, place = (layers > 1) * symbols[at] * states * LANES, symbols[at] * LANES
+        belief = load(trellis.belief, (at + 1) * 2 * LANES)
+        store(seen.emits, place, multiply_add(belief, later, load(seen.emits, place)))
+        row = multiply(later, multiply(load(model.emits, place), splat(np.float32(1) / trellis.chance[at])))
+        store(trellis.row, 0, row)
+        later = _narrow_product(model.back, base, trellis.row, states)
+        for state in range(states):
+            start, share = base + state * LANES, splat(trellis.belief[np.uint64(at), np.uint64(state)])
+            store(seen.moves, start, multiply_add(share, row, load(seen.moves, start)))
+
+
 @lean
 def expect(
     model: Tables, seen: Tables, trellis: Trellis, symbols: Array, pieces: Array, counting: bool
@@ -124,21 +179,27 @@ def expect(
 
     `seen.moves` still has to be multiplied by `model.moves`.
     """
-    nats, rows = 0.0, 0
-    for piece in range(len(pieces)):
-        start, length, product = pieces[piece, 0], pieces[piece, 1] - pieces[piece, 0], 1.0
-        _spread(trellis, 0, 1 if pieces[piece, 2] else model.moves.shape[1])
-        for at in range(length):
-            _advance(model, trellis, at, symbols[start + at])
-            rows += trellis.sizes[at]
+    nats, rows, (_, states, width) = 0.0, 0, model.moves.shape
+    for i in range(len(pieces)):
+        piece, product, starts = symbols[pieces[i, 0] : pieces[i, 1]], 1.0, 1 if pieces[i, 2] else states
+        if width == LANES:
+            _narrow_forward(model, trellis, piece, starts)
+        else:
+            _spread(trellis, 0, starts)
+            for at in range(len(piece)):
+                _advance(model, trellis, at, piece[at])
+                rows += trellis.sizes[at]
+        for at in range(len(piece)):
             product *= max(trellis.chance[at], _IMPOSSIBLE)  # type: ignore[assignment]
-            if product < 1e-200 or at == length - 1:
+            if product < 1e-200 or at == len(piece) - 1:
                 nats, product = nats - log(product), 1.0
-        if counting:
-            _open_end(trellis, length)
-            for at in range(length - 1, -1, -1):
+        if counting and width == LANES:
+            _narrow_backward(model, seen, trellis, piece)
+        elif counting:
+            _open_end(trellis, len(piece))
+            for at in range(len(piece) - 1, -1, -1):
                 if trellis.chance[at]:
-                    _retreat(model, seen, trellis, at, symbols[start + at])
+                    _retreat(model, seen, trellis, at, piece[at])
                 else:
                     _open_end(trellis, at)
     return nats, rows

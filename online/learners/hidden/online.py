@@ -18,18 +18,20 @@ class OnlineEm:
 
     >>> live = OnlineEm(4)
     >>> for _ in range(30):
-    ...     live.add(Strings.of(["ab", "cd"] * 10))
+    ...     live.add(Strings.of(["ab", "cd"] * 300))
     >>> live.model().predict("c")["d"] > 0.9
     True
     """
 
-    def __init__(self, states: int = 32, *, hmm: bool = False, memory: int = 50_000) -> None:
+    def __init__(self, states: int = 32, *, hmm: bool = False, memory: int = 200_000) -> None:
         if not 1 <= states <= MAX_STATES or memory < 1:
             raise SettingError(f"states must be from 1 to {MAX_STATES}, and memory at least 1")
         self._states, self._hmm, self._memory, self._rng = states, hmm, memory, np.random.default_rng(0)
         self._ids: dict[str, int] = {}
         self._seen = 0
-        self._last: tuple[Expected, Sample] | None = None
+        self._models: list[Expected] = []
+        """One that takes long steps, to get past plateaus, and the average of its counts, which has less noise."""
+        self._sample: Sample | None = None
 
     def add(self, strings: Strings) -> None:
         if not len(strings.symbols) and not strings.ended.any():
@@ -40,19 +42,19 @@ class OnlineEm:
         sample = Sample.of(replace(strings, alphabet=list(ids), symbols=table[strings.symbols]), range(len(ids)))
         if self._states > room(sample, self._hmm):
             raise InputError(f"{len(ids):,} symbols are too many for {self._states} states")
-        model = self._last and self._last[0]
-        if not model or len(ids) > len(self._ids):
+        models = self._models
+        if not models or len(ids) > len(self._ids):
             fresh = Expected.random(sample, self._states, self._rng, hmm=self._hmm)
-            model = model.widened(fresh) if model else fresh
-        for part in sample.batches(batch_size(model)):
+            models = [model.widened(fresh) for model in models] or [fresh, fresh]
+        (eager, steady), size = models, batch_size(models[0])
+        for part in sample.batches(size):
             self._seen += part.events
-            # The steps shorten slowly, as the first guesses are poor and must be forgotten.
-            step = max((part.events / self._seen) ** 0.3 * 0.8, part.events / self._memory)
-            step = min(step, part.events / min(self._seen, batch_size(model)), 0.8)
-            model = model.toward(iterate(model, part, Job()), step)
-        self._ids, self._last = ids, (model, sample)
+            seen, span = iterate(eager, part, Job()), min(self._seen / 3, self._memory)
+            eager = eager.toward(seen, min(part.events / max(min(self._seen, size), span / 20), 1) * 0.7)
+            steady = steady.toward(seen, min(part.events / span, 0.9))
+        self._ids, self._models, self._sample = ids, [eager, steady], sample
 
     def model(self) -> Npfa:
-        if self._last is None:
+        if self._sample is None:
             raise InputError("there are no strings to learn from")
-        return automaton(*self._last, min(self._seen, self._memory))
+        return automaton(self._models[1], self._sample, min(self._seen, self._memory))

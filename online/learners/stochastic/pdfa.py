@@ -19,13 +19,17 @@ from offbeat.online.symbols import END
 _NEAR = 2
 _CONTENDER = 1.3
 """Adding memory is the costly part, so it is tried only where the description is within this factor of the best."""
+_WORTH_SUFFIXES = 5000
+_SUFFIX_MARGIN = 1.04
+"""A suffix automaton is far larger and harder to read, so it must describe a sizeable sample clearly better."""
 _PIECE = 47
 """A prime, so that the pieces of a periodic string start at every phase."""
 
 
-def pdfa(strings: Strings) -> Pdfa:
+def pdfa(strings: Strings, *, suffixes: bool = True) -> Pdfa:
     """Merges by Bayesian evidence, and then adds a memory of far-off choices that matter.
 
+    Where no small automaton fits, as in natural language, it gives the `suffixes` automaton if that is clearly better.
     Like any PDFA, it can only approximate a source whose state cannot be told from the symbols so far.
     """
     events = strings.with_ends()
@@ -37,7 +41,15 @@ def pdfa(strings: Strings) -> Pdfa:
         for counts, cost in zip(traced, nats, strict=True)
         if cost <= _CONTENDER * min(nats)
     ]
-    return with_recovery(min(found, key=lambda pair: pair[1])[0], events, common)
+    counts, cost = min(found, key=lambda pair: pair[1])
+    if suffixes and cost > _WORTH_SUFFIXES:
+        # A stream never gets here, and so need not load it.
+        from offbeat.online.learners.stochastic.pst import suffix_tree
+
+        tree, bits = suffix_tree(events)
+        if _SUFFIX_MARGIN * bits * log(2) < min(cost, -np.log(common[events.symbols]).sum()):
+            return tree.automaton()
+    return with_recovery(counts, events, common)
 
 
 def _merges(events: Strings, common: Array) -> Iterator[Counts]:

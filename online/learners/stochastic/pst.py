@@ -9,13 +9,19 @@ from offbeat.online.automata.pdfa import SuffixAutomaton
 from offbeat.online.automata.strings import Strings
 from offbeat.online.tree.model import SuffixTree
 
+DEPTH = 5
 
-def pst(strings: Strings, *, depth: Annotated[int, Meta(ge=1, le=32)] = 5) -> SuffixAutomaton:
+
+def pst(strings: Strings, *, depth: Annotated[int, Meta(ge=1, le=32)] = DEPTH) -> SuffixAutomaton:
     """Each state stands for the last few symbols, `depth` at most. It cannot see further back."""
-    events = strings.with_ends()
+    return suffix_tree(strings.with_ends(), depth)[0].automaton()
+
+
+def suffix_tree(events: Strings, depth: int = DEPTH) -> tuple[SuffixTree, float]:
+    """Also the bits of the events, each scored by those before it."""
     tree = SuffixTree(depth=depth, window=len(events.symbols) + 1)
-    names = np.array([*strings.alphabet, None], object)[events.symbols]
+    names = np.array([*events.alphabet, None], object)[events.symbols]
     # One key serves until a string is left open.
     keys = np.repeat(np.cumsum(~events.ended) - ~events.ended, events.lengths)
-    tree.update_many(names.tolist(), None if events.ended.all() else keys)
-    return tree.automaton()
+    bits = tree.update_many(names.tolist(), None if events.ended.all() else keys)
+    return tree, float(bits.sum())

@@ -42,7 +42,7 @@ class Tree(NamedTuple):
             below = (marks[1:] != 0) * _hashed(_hashed(marks[1:]) + self.symbol[1:].astype(np.uint64))
             marks = self.accepting.astype(np.uint64)
             np.add.at(marks, self.parent[1:], below)
-            before, kinds = kinds, len(np.unique(marks))
+            before, kinds = kinds, len(np.unique(marks[marks != 0]))
             if kinds == before:
                 break
         return np.unique(marks, return_inverse=True)[1]

@@ -27,7 +27,7 @@ from offbeat.online.symbols import END
 _NODES = 3000
 _STRINGS = 1000
 """Tails are compared on this many strings, the commonest."""
-_ERRORS = 4.0
+_ERRORS = 3.0
 """How many standard errors the test allows. It is one of thousands."""
 _PIECE = 1000
 
@@ -38,7 +38,7 @@ def tail_merging(
     job: Job,
     k: Annotated[int, Meta(ge=1, le=16)] = 2,
     delta: Annotated[float, Meta(ge=0, le=1)] = 0.01,
-    least: Annotated[int, Meta(ge=1)] = 20,
+    least: Annotated[int, Meta(ge=1)] = 10,
 ) -> Npfa:
     """Nodes are alike if no string of up to `k` symbols is more than `delta` likelier from one than from the other.
 

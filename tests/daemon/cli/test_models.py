@@ -38,6 +38,15 @@ def test_learn_sample_score_and_diff(offbeat, tmp_path):
     assert 0 < rows(offbeat("diff", "model", "again"))[0]["divergence"] < 0.1
 
 
+def test_a_search_warns_at_its_time_limit_and_can_be_resumed(offbeat, tmp_path):
+    write(tmp_path / "in.jsonl", [{"symbols": string} for string in SHOP.sample(500)])
+    common = "learn", "in.jsonl", "--algorithm", "baum-welch", "--output"
+    done = rig.offbeat(*common, "first", "--time-limit", "0.001", cwd=tmp_path)
+    assert (done.returncode, "reached the time limit" in done.stderr) == (0, True)
+    offbeat(*common, "second", "--start", "first", "--set", "states=12")
+    assert rows(offbeat("diff", "first", "second"))[0]["states"]["after"] == 13
+
+
 def test_labelled_strings_give_verdicts(offbeat, tmp_path):
     write(tmp_path / "in.jsonl", [{"symbols": word, "label": FOUR_ONES.accepts(word)} for word in words(7)])
     offbeat("learn", "in.jsonl", "--algorithm", "edsm", "--output", "model")

@@ -2,6 +2,9 @@
 
 from itertools import product
 
+import numpy as np
+
+from offbeat.online.automata.hidden.npfa import Npfa
 from offbeat.online.automata.machines import Dfa
 from offbeat.online.automata.pdfa import Pdfa
 
@@ -38,3 +41,15 @@ def workflow(rng, *, kinds=2, branch_every=1, crossed=False):
         while branch_every and step % 7 == 3 and rng.random() < 0.3:
             steps += [f"retry{step}", f"wait{step}"]
     return [*steps, f"finish{(kind + crossed) % kinds}"]
+
+
+TWO_COINS = Npfa.of(
+    [(0, "go", 1, 0.5), (0, "go", 2, 0.5), (1, "h", 1, 0.75), (1, "t", 1, 0.15), (2, "h", 2, 0.15), (2, "t", 2, 0.75)]
+)
+"""One of two biased coins is picked in secret. No PDFA of any size makes these strings."""
+
+
+def excess(model, target):
+    """Bits a string above the target's own."""
+    fresh = target.sample(5000, seed=2)
+    return np.mean(model.score(fresh)["bits"]) - np.mean(target.score(fresh)["bits"])

@@ -1,20 +1,24 @@
 """What holds for every learner in the registry. A new learner joins by being listed there."""
 
+import re
 import subprocess
 import sys
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 
 from offbeat.online.automata import drawing
 from offbeat.online.automata.compare import compare, equivalent
+from offbeat.online.automata.kinds import from_state
 from offbeat.online.automata.strings import Strings
 from offbeat.online.errors import InputError, SettingError
-from offbeat.online.learners import LEARNERS, learn
+from offbeat.online.learners import LEARNERS, learn, live
+from offbeat.online.learners.job import after
 from offbeat.storage.models import dumps, loads
-from tests.online.learners.targets import FOUR_ONES, SHOP, words
+from offbeat.storage.packing import pack, unpack
+from tests.online.learners.targets import FOUR_ONES, SHOP, excess, words
 
 every = pytest.mark.parametrize("name", LEARNERS)
 probabilistic = pytest.mark.parametrize("name", [name for name, learner in LEARNERS.items() if learner.gives == "bits"])
@@ -44,6 +48,23 @@ def test_the_same_sample_gives_the_same_model_and_is_left_alone(name):
     before = list(strings)
     assert dumps(learn(strings, name)) == dumps(model_of(name))
     assert list(strings) == before
+
+
+@every
+def test_a_learner_that_is_stopped_at_once_gives_a_sound_model(name):
+    model = learn(sample_for(name), name, should_stop=lambda: True)
+    assert np.isfinite(loads(dumps(model)).score(sample_for(name))[LEARNERS[name].gives]).all()
+
+
+@pytest.mark.parametrize("name", unlabelled)
+def test_a_window_can_be_compacted_twice(name, monkeypatch):
+    monkeypatch.setattr(live, "TICKS", 30)
+    old = None
+    for part in np.arange(300), np.arange(900):
+        job = partial(live.compact, sample_for(name).take(part), name, previous=old)
+        new = from_state(unpack(pack(live.attempt(job)))["model"])
+        assert compare(old or new, new).states.after == new.states
+        old = new
 
 
 @every
@@ -78,9 +99,7 @@ def test_no_strings_and_unknown_options_are_refused(name):
 
 @probabilistic
 def test_a_small_target_is_recovered(name):
-    fresh = SHOP.sample(5000, seed=2)
-    excess = np.mean(model_of(name).score(fresh)["bits"]) - np.mean(SHOP.score(fresh)["bits"])
-    assert -0.01 < excess < EXCESS.get(name, 0.03)
+    assert -0.01 < excess(model_of(name), SHOP) < EXCESS.get(name, 0.03)
 
 
 @probabilistic
@@ -96,7 +115,7 @@ def test_next_symbols_add_up_to_one_and_none_is_impossible(name, prefix):
 @pytest.mark.parametrize("ended", [True, False])
 def test_tiny_samples_give_a_sound_model(name, strings, ended):
     try:
-        model = learn(Strings.of(strings, ended=ended), name)
+        model = learn(Strings.of(strings, ended=ended), name, should_stop=after(300 if name == "auto" else 50))
     except InputError as error:
         assert "at least" in str(error)  # noqa: PT017
         return
@@ -124,6 +143,21 @@ def test_the_empty_string_alone_is_a_sample(name):
 def test_listing_the_learners_loads_no_numerical_library():
     code = "import sys, offbeat.online.learners; sys.exit('numpy' in sys.modules or 'numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_default_stream_loads_no_other_learner():
+    code = """
+import sys
+from offbeat.daemon.stream import published, rehearsal
+from offbeat.online import Strings
+from offbeat.online.learners.live import compact
+compact(Strings.of([f"{n:b}" for n in range(3000)]))
+print(*sys.modules)
+"""
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
+    assert not re.findall(
+        r"offbeat.online.(?:learners|automata)\S*\.(?:hidden|tails|gaines|exact|walk|pst|auto)\b", loaded
+    )
 
 
 def test_an_unknown_learner_or_a_value_out_of_range_is_named():
