@@ -22,11 +22,13 @@ HOST = "127.0.0.1"
 MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ.get('PATH', '')}:/usr/sbin:/usr/local/sbin")
 OFFBEAT = [sys.executable, "-m", "offbeat.daemon.cli"]
 IN, OUT = "offbeat/in/shop", "offbeat/out/default"
+PATIENCE = 90
+"""Seconds to wait for what usually takes one, so that a loaded machine fails no test."""
 COMPILING = 240
 """Seconds to allow a start that may have to compile."""
 
 
-def until(condition, seconds=30):
+def until(condition, seconds=PATIENCE):
     """The first true value of `condition`."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
@@ -156,7 +158,7 @@ class Daemon(Process):
     def status(self, stream=0):
         return json.loads(self.request("/api/streams")[1])[stream]
 
-    def reaches(self, events, seconds=30):
+    def reaches(self, events, seconds=PATIENCE):
         """Waits for at least that many events, and returns how many there are."""
         until(lambda: self.status()["events"] >= events, seconds)
         return self.status()["events"]

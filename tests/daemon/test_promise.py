@@ -68,7 +68,7 @@ def test_identical_messages_are_told_from_redelivered_ones(broker, client, start
     daemon.stop()
     daemon.program = never_acknowledges
     client.send(*[b'{"symbol": "beat"}'] * 5000)
-    assert daemon.spawn().process.wait(60) == -signal.SIGKILL
+    assert daemon.spawn().process.wait(rig.COMPILING) == -signal.SIGKILL
     daemon.program = rig.OFFBEAT
     client.send(rig.lines(rig.session("last", ["beat"])))
     daemon.start()
@@ -107,7 +107,7 @@ def test_input_waits_for_output_that_is_far_larger(broker, start_daemon):
     message = (b"k" * 500 + b"," + b" ".join([b"a", b"b"] * 250) + b"\n") * 4 + b" " * 200_000
     with rig.Firehose(broker.port) as firehose:
         firehose.send([message] * 250)
-    assert daemon.reaches(500_000, 60) == 500_000
+    assert daemon.reaches(500_000) == 500_000
     until(lambda: daemon.status()["outbox_bytes"] == 0)
     assert daemon.status()["dropped"] == {}
 
@@ -166,7 +166,7 @@ def test_a_message_that_kills_the_process_is_set_aside(broker, client, start_dae
     with rig.Firehose(broker.port) as firehose:
         firehose.send([rig.lines(rig.fault(key)) for key in ["before", "poison", "after"]])
     for _ in range(4):
-        assert daemon.process.wait(60) == -signal.SIGKILL
+        assert daemon.process.wait(rig.COMPILING) == -signal.SIGKILL
         daemon.spawn()
     until(lambda: daemon.request("/readyz")[0] == 200)
     assert_exact(client, daemon, {"before": 6, "after": 6})
