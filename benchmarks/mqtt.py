@@ -178,12 +178,6 @@ def idle(quick=False):
         before, seconds = running.cpu_seconds(), 10 if quick else 30
         time.sleep(seconds)
         print(f"idle: {(running.cpu_seconds() - before) / seconds:.2%} of a core, {running.megabytes():.0f} MB")
-    times = []
-    for _ in range(5):
-        start = time.monotonic()
-        rig.offbeat("--help", check=True)
-        times.append(time.monotonic() - start)
-    print(f"offbeat --help: {min(times):.2f} s")
 
 
 def hdfs(data):
