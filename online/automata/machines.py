@@ -7,7 +7,7 @@ import random
 from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -135,8 +135,10 @@ class Nfa(Acceptor):
     """A state may have several edges for one symbol."""
 
     def score(self, strings: Strings) -> Columns:
-        step = lru_cache(MAX_SUBSETS)(self.step)
-        return {"accept": [self.is_final(reduce(step, string, frozenset([0]))) for string in strings]}
+        accepted, room = np.zeros(len(strings), np.bool_), np.zeros((3, self.states), np.int64)
+        graph = self.first, self.symbol, self.target, self.accepting
+        _accept(graph, self.translate(strings), strings.first, room, accepted)
+        return {"accept": accepted.tolist()}
 
     def minimise(self) -> Dfa:
         """The smallest DFA of the same language, by the subset construction."""
@@ -248,6 +250,26 @@ class Moore(Transducer):
 def _smallest(machine: Machine, state_colours: list[Hashable], edge_colours: list[Hashable]) -> Quotient:
     reachable = search(machine.states, machine.source, machine.target)[0]
     return quotient(machine, refine(machine, state_colours, edge_colours)[0], reachable)
+
+
+@lean
+def _accept(graph: tuple[Array, ...], symbols: Array, starts: Array, room: Array, accepted: Array) -> None:
+    first, symbol, target, accepting = graph
+    now, later, reached_at = room[0], room[1], room[2]
+    for string in range(len(accepted)):
+        now[0], size = 0, 1
+        for i in range(starts[string], starts[string + 1]):
+            found = 0
+            for state in now[:size]:
+                edge = find_edge(first, symbol, state, symbols[i])
+                while 0 <= edge < first[state + 1] and symbol[edge] == symbols[i]:
+                    if reached_at[target[edge]] <= i:
+                        reached_at[target[edge]], later[found] = i + 1, target[edge]
+                        found += 1
+                    edge += 1
+            now, later, size = later, now, found
+        for state in now[:size]:
+            accepted[string] |= accepting[state]
 
 
 @lean

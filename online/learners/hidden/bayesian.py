@@ -116,9 +116,14 @@ def bayesian_merging(
     # States with different symbols may merge only at the end, as they would otherwise do so on too little evidence.
     for alike in (True, False):
         model = _merge(model, weight, emission, job, alike=alike)
-    used, column, _ = tally(model.emits.column)
-    moves, emits = np.zeros((model.states, model.states)), np.zeros((model.states, len(used)))
-    moves[model.arcs.row, model.arcs.column], emits[model.emits.row, column] = model.arcs.counts, model.emits.counts
+    used, _, seen = tally(events.symbols.astype(np.int64) - END)
+    # Symbols that there was no time or room for are left to one more state.
+    missed = ~np.isin(used, model.emits.column)
+    size = model.states + int(missed.any())
+    moves, emits = np.zeros((size, size)), np.zeros((size, len(used)))
+    emits[-1] = seen * missed * model.emits.totals.sum() / seen.sum()
+    moves[model.arcs.row, model.arcs.column] = model.arcs.counts
+    emits[model.emits.row, np.searchsorted(used, model.emits.column)] = model.emits.counts
     return hmm_of(strings.alphabet, used + END, moves, emits)
 
 

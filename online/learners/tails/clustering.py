@@ -51,7 +51,7 @@ def tail_clustering(
     """
     tree = Tree.of(strings)
     suffixes, node, string = _tails(strings)
-    classes = _few_classes(tree, node, string, int(suffixes.length.max()))
+    classes = _few_classes(tree, node, string)
     busiest = np.argsort(-np.bincount(classes, tree.visits), kind="stable")[:_CLUSTERS]
     held = tally(classes[node] * len(suffixes.length) + string)[0]
     bounds = np.searchsorted(held, np.stack([busiest, busiest + 1]) * len(suffixes.length)).T
@@ -80,9 +80,13 @@ def _tails(strings: Strings) -> tuple[_Suffixes, Array, Array]:
     return _Suffixes(backward.nodes[order, SYMBOL], number[backward.parent[order]], length), node[whole], string[whole]
 
 
-def _few_classes(tree: Tree, node: Array, string: Array, longest: int) -> Array:
+def _few_classes(tree: Tree, node: Array, string: Array) -> Array:
     """Equal tails are one from the start. A rare tail joins the busiest one that holds its shortest string."""
-    classes = tree.classes(min(longest, 1000))
+    # A sum of random numbers stands for a set.
+    marks, numbers = np.zeros(len(tree.parent), np.uint64), np.random.default_rng(0).bit_generator
+    node, string = np.divmod(tally(node.astype(np.int64) * (string.max() + 1) + string)[0], string.max() + 1)
+    np.add.at(marks, node, numbers.random_raw(string.max() + 1)[string])
+    classes = np.unique(marks, return_inverse=True)[1]
     place = np.argsort(np.argsort(-np.bincount(classes, tree.visits), kind="stable"))
     classes, joins = place[classes], np.arange(len(place))
     owner, shortest = np.full(string.max() + 2, len(place)), np.full(len(place), string.max() + 1)

@@ -43,6 +43,7 @@ def by_tails(sample, k):
 def assert_follows_the_definition(sample, k):
     model, (states, edges, accepting) = learn(sample, "k-tails", k=k), by_tails(sample, k)
     assert (model.states, len(model.symbol)) == (states, len(edges))
+    assert model.score(Strings.of(words(5, "abc")))["accept"] == list(map(model.accepts, words(5, "abc")))
     assert counterexample(model, type(model).of(edges, accepting)) is None
 
 
