@@ -1,5 +1,6 @@
 """`replay --report`: the page, with all that it would ask a daemon built in."""
 
+import os
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -7,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from offbeat.daemon.page.document import document
 from offbeat.daemon.page.graphs import Traffic
 from offbeat.daemon.page.views import Comparison, History, Picture, Sample, learned, listing
 from offbeat.daemon.pipeline import Pipeline
 from offbeat.daemon.read.files import Progress
-from offbeat.online.batch import Batch
+from offbeat.online.batch import FIRST, LAST, Batch
 from offbeat.online.records import Output
 from offbeat.storage.archive import Archive
 from offbeat.storage.versions import Version
@@ -49,9 +51,10 @@ class Recorder:
         left = self._stride
         for batch in batches:
             while len(batch) >= left:
-                yield batch[:left]
+                cut = _end_of_string(batch, left)
+                yield batch[:cut]
                 self._sample()
-                batch, left = batch[left:], self._stride
+                batch, left = batch[cut:], self._stride
             if len(batch):
                 yield batch
                 left -= len(batch)
@@ -62,7 +65,8 @@ class Recorder:
         self._sample()
         totals = {name: getattr(status, name) - getattr(self._before, name) for name in _TOTALS}
         stream = msgspec.structs.asdict(status) | totals | {"stream": _STREAM, "state": "report", "time": time.time()}
-        stream |= {"source": source.name, "rejected": self._rejected, "last_rejection": last_rejection, "dropped": {}}
+        stream |= {"source": _encodable(source.name), "last_rejection": last_rejection and _encodable(last_rejection)}
+        stream |= {"rejected": self._rejected, "dropped": {}}
         stream |= {"false_alarms": engine.settings.false_alarms, "model_version": 1}
         self._compact()
         last = learned(engine)
@@ -89,3 +93,14 @@ class Recorder:
         self._samples.append(Sample.of(status, status.clock, self._rejected.total()))
         if len(self._samples) > History.SAMPLES:
             self._samples, self._stride = self._samples[::2], 2 * self._stride
+
+
+def _end_of_string(batch: Batch, rows: int) -> int:
+    """`rows`, or more if a cut there would part a whole string, which must be in one batch."""
+    firsts, lasts = (np.count_nonzero(batch.flags[:rows] & flag) for flag in (FIRST, LAST))
+    return rows + int(np.argmax(batch.flags[rows:] & LAST)) + 1 if firsts > lasts else rows
+
+
+def _encodable(text: str) -> str:
+    """A file's name need not be UTF-8."""
+    return os.fsencode(text).decode(errors="replace")

@@ -84,7 +84,7 @@ function stepsOf(alert) {
 
 function stepRow({ symbol, bits, gap, isBlamed, times }) {
   return h(
-    `li.${toneOf(bits)}.${isBlamed ? "culprit" : ""}`,
+    `li.${toneOf(bits)}.${isBlamed ? "blamed" : ""}`,
     {},
     symbolText(symbol),
     times > 1 && h("span.times", {}, `×${times}`),
@@ -98,7 +98,7 @@ function timeline(alert) {
   const steps = stepsOf(alert);
   const cut = steps.length > 8 && alert.culprit !== null ? steps.length - 6 : 0;
   const earlier = h("ol.timeline", {}, steps.slice(0, cut).map(stepRow));
-  const silence = alert.kind === "silence" && h("li.hot.culprit", {}, h("span.symbol.mark", {}, "silence"));
+  const silence = alert.kind === "silence" && h("li.hot.blamed", {}, h("span.symbol.mark", {}, "silence"));
   return [
     h(
       "h3",
@@ -120,8 +120,8 @@ function versusRow(label, what, share, figure) {
 /** For an alert about a count or a time. */
 function amounts({ kind, symbol, seen, usual }) {
   const format = kind === "composition" ? (count) => `×${whole(count)}` : duration;
-  const row = (label, amount) => versusRow(label, symbolText(symbol), amount / Math.max(seen, usual), format(amount));
-  return [row("expected", usual), row("seen", seen)];
+  const row = (label, amount) => versusRow(label, null, amount / Math.max(seen, usual), format(amount));
+  return [h("li", {}, symbolText(symbol)), row("expected", usual), row("seen", seen)];
 }
 
 function alternatives({ symbol: came, expected }) {
@@ -138,7 +138,7 @@ function alternatives({ symbol: came, expected }) {
 function expectation(alert) {
   const rows = alert.seen === null ? alternatives(alert) : amounts(alert);
   return [
-    h("h3", {}, alert.kind === "silence" ? "Silence after its last event" : "Expected against seen"),
+    h("h3", {}, alert.kind === "silence" ? "The wait after its last event" : "Expected against seen"),
     h("ul.versus", {}, rows),
   ];
 }

@@ -84,7 +84,12 @@ function incidentList(stream) {
   const rows = shown.map((notice) => incidentRow(stream, notice));
   return (
     notices.length > 0 && [
-      h("h2", {}, "Incidents", tag(whole(notices.length))),
+      h(
+        "h2",
+        {},
+        notices.some(({ type }) => type === "drift") ? "Incidents and drift" : "Incidents",
+        tag(whole(notices.length)),
+      ),
       rows,
       more(notices.length - shown.length, "incident"),
     ]

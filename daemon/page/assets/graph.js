@@ -10,7 +10,8 @@ const LEVELS = [
 ];
 const MOST_MARKS = 12;
 
-const byWeight = (a, b) => b.weight - a.weight;
+/** An alert's path comes first, so that it is laid out from the top down. */
+const byWeight = (a, b) => (b.mark === "taken") - (a.mark === "taken") || b.weight - a.weight;
 const chanceOf = (link) => link.probability ?? 1 / link.from.out.length;
 
 /** A graph from the API, with one link for all the edges between two nodes. Marks and ghosts can be added to it. */

@@ -102,7 +102,7 @@ def test_markup_in_a_key_a_symbol_or_a_topic_is_shown_as_text(shop, page):
     (alert,) = shop.judge(f"<i>{MARKUP}\u202e", ["login", MARKUP])
     page.goto(f"{shop.url}#/default/alerts/{alert['id']}")
     expect(page.locator("#detail h2")).to_have_text(f"<i>{MARKUP}\\u202e")
-    expect(page.locator(".timeline .culprit .symbol")).to_have_text(MARKUP)
+    expect(page.locator(".timeline .blamed .symbol")).to_have_text(MARKUP)
     expect(page.locator("#canvas .node.culprit")).to_contain_text("<img src=x")
     expect(page.locator("#notes")).to_contain_text("offbeat/in/<b>topic")
     assert page.locator("img, i, #notes b").count() == 0

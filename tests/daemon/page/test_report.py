@@ -37,7 +37,7 @@ def test_a_report_is_one_file_with_the_same_views_and_changes_no_result(page, tm
     expect(page.locator("h1")).to_contain_text(f"{len(alerts)} alerts")
     expect(page.locator("#notes")).to_contain_text("1 record rejected")
     page.locator("#alerts a", has_text="</script>").click()
-    expect(page.locator(".timeline .culprit .symbol")).to_have_text(MARKUP)
+    expect(page.locator(".timeline .blamed .symbol")).to_have_text(MARKUP)
     expect(page.locator("#canvas .node.culprit")).to_be_visible()
     assert page.get_by_role("button", name="Accept as normal").count() == 0
     page.get_by_role("link", name="History").click()
@@ -89,6 +89,12 @@ def test_a_delay_is_shown_against_what_is_usual(page, tmp_path):
     page.locator("#alerts a", has_text="order-900").click()
     expect(page.locator(".versus .calm .bits")).to_have_text("2 s")
     expect(page.locator(".versus .hot .bits")).to_have_text(re.compile(r"[\d.]+ (s|min)"))
+
+
+def test_labelled_strings_give_a_drawing_of_what_is_accepted(page, tmp_path):
+    report(page, tmp_path, rig.lines({"symbols": ["a"] * (n % 13), "label": n % 13 % 3 == 0} for n in range(300)))
+    expect(page.locator("#diagram-title")).to_have_text("What it accepts")
+    expect(page.locator("#folded")).to_have_text("3 of 3 states")
 
 
 def test_a_file_too_short_to_judge_says_so(page, tmp_path):
