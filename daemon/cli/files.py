@@ -47,8 +47,8 @@ def train(
     ):
         before = stream.pipeline.engine.status()
         with output.progress(f"learning {file.name}") as report:
-            for _ in stream.pipeline.file(file, report, complete=complete, trusted=True):
-                pass
+            for result in stream.pipeline.file(file, report, complete=complete, trusted=True):
+                stream.tell(result)
         stream.rebase()
         stream.save_version("train")()
         after = stream.pipeline.engine.status()

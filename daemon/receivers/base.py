@@ -129,7 +129,7 @@ class Receiver(ABC):
                 status = response.status
         except TimeoutError:
             return 0, f"did not answer in {TIMEOUT:.0f} s"
-        except (aiohttp.ClientError, ValueError) as error:
+        except (aiohttp.ClientError, OSError, ValueError) as error:
             return 0, f"cannot be reached ({_reason(error)})"
         return status, None if 200 <= status < 300 else f"answered {status}"
 

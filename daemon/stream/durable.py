@@ -28,7 +28,7 @@ from offbeat.daemon.read.reader import Rejection
 from offbeat.daemon.stream import entries
 from offbeat.daemon.stream.entries import Entry, Refused
 from offbeat.online.errors import StateError
-from offbeat.online.records import Status
+from offbeat.online.records import Output, Status
 from offbeat.storage.archive import Archive
 from offbeat.storage.checkpoints import Checkpoint, Checkpoints
 from offbeat.storage.journal import Journal, Receipts
@@ -143,6 +143,10 @@ class Durable(ExitStack):
 
         return write
 
+    def tell(self, output: Output) -> None:
+        """Queue the incidents that end in input which the journal does not hold, or they would seem open for good."""
+        self._put(self._routed(Output(incidents=output.incidents)))
+
     def rebase(self) -> None:
         """Store a change that the journal does not hold. It goes into both checkpoints, so that either will do."""
         write = self.checkpoint()
@@ -188,16 +192,22 @@ class Durable(ExitStack):
         """All the work in which an entry could prove poisonous. Returns its records, by queue."""
         output = entry.apply(self.pipeline)
         self.status = self.pipeline.engine.status()
+        return self._routed(output)
+
+    def _routed(self, output: Output) -> list[tuple[str, bytes]]:
         routed = {name: getattr(output, route.channel) for name, route in self._routes.items()}
         return [(name, _encode_lines(records)) for name, records in routed.items() if records]
 
     def _emit(self, items: list[tuple[str, bytes]]) -> None:
         if items and self.position > self._emitted:
-            for name, records in items:
-                self.outbox[name].put(records)
-                if name in ("alerts", "incidents"):
-                    self.archive.put(records)
+            self._put(items)
             self._emitted = self.position
+
+    def _put(self, items: list[tuple[str, bytes]]) -> None:
+        for name, records in items:
+            self.outbox[name].put(records)
+            if name in ("alerts", "incidents"):
+                self.archive.put(records)
 
     def _reject(self, rejection: Rejection) -> None:
         if not self._recovering:

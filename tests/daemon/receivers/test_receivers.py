@@ -6,9 +6,11 @@ import pytest
 from offbeat.daemon.options import StreamOptions
 from offbeat.daemon.pipeline import Recipe
 from offbeat.daemon.read.options import InputOptions
+from offbeat.daemon.read.reader import Message
 from offbeat.daemon.receivers import receivers
 from offbeat.daemon.receivers.base import Origin
 from offbeat.daemon.stream.durable import Durable
+from offbeat.daemon.stream.entries import Messages
 from offbeat.daemon.web.contact import call
 from offbeat.online.errors import SettingError
 from offbeat.online.records import Drift, Incident
@@ -117,3 +119,24 @@ def test_with_a_user_the_token_is_a_password(tmp_path):
     (tmp_path / "token").write_text("\ufeffhorse\r\n")
     endpoint = only(webhook="https://me@chat/x", webhook_token_file=str(tmp_path / "token")).endpoint
     assert (str(endpoint.url), endpoint.headers["Authorization"]) == ("https://chat/x", "Basic bWU6aG9yc2U=")
+
+
+def test_an_incident_that_ends_during_training_is_told_to_have_ended(tmp_path):
+    def opened():
+        return Durable(
+            StateFolder(tmp_path).stream("default"), Recipe(Settings(), InputOptions()), print, receivers=["hook"]
+        )
+
+    def timed(events, start):
+        return rig.lines(event | {"time": start + at / 10} for at, event in enumerate(events))
+
+    with StateFolder(tmp_path).locked(), opened() as durable:
+        entry = Messages([Message("in", timed([*rig.orders(1000)[0], *rig.fault("odd")], 1.7e9), 1.7e9, False)])
+        durable.commit(entry)
+        durable.apply(entry)
+        assert len(durable.archive.open_incidents()) == 1
+    later = timed(rig.orders(3000, seed=1, prefix="later")[0], 1.7e9 + 1000)
+    assert rig.offbeat("train", "-", "--state", tmp_path, input=later.decode()).returncode == 0
+    with opened() as durable:
+        assert (durable.status.open_incidents, durable.archive.open_incidents()) == (0, [])
+        assert json.loads(durable.outbox["hook"].peek(1 << 20)[1].splitlines()[-1])["state"] == "resolved"
