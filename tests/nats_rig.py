@@ -33,7 +33,8 @@ class Server(rig.Process):
 
     def start(self):
         self.process = subprocess.Popen([NATS_SERVER, "-c", self.config])
-        until(lambda: socket.create_connection((HOST, self.port)).close() is None)
+        until(lambda: self.process.poll() is not None or socket.create_connection((HOST, self.port)).close() is None)
+        assert self.process.poll() is None
         return self
 
 

@@ -1,17 +1,29 @@
 """The NATS adapter, as a stream sees it. Input comes through the worker's log, so the inbox stays empty."""
 
 import asyncio
+import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
+
+import msgspec
+import nats.errors
+from nats.aio.msg import Msg
 
 from offbeat.daemon.bus.base import Group, Inbox, Undelivered
 from offbeat.daemon.cluster.intake import Intake
 from offbeat.daemon.cluster.streams import Streams
+from offbeat.daemon.stream.publisher import STATUS_EVERY
+from offbeat.daemon.stream.report import Report
 from offbeat.online.sharing.partitions import Place
 
 MAX_PAYLOAD = 100_000
 _PATIENCE = 20.0
 """Longer than an election takes. After this, input stops waiting for output."""
+_SUMS = ("events", "bits", "sessions", "open_sessions", "evicted_sessions", "overflowed", "messages", "repeats")
+
+_decode_report = msgspec.json.Decoder(Report).decode
 
 
 class Nats:
@@ -21,6 +33,8 @@ class Nats:
         self._js, self._out, self._place, self._intake = streams.js, streams.out, place, intake
         self.inbox = Inbox(lambda: None)
         self.memory: dict[str, Any] = {}
+        self._peers: dict[int, tuple[float, Report]] = {}
+        self._listening: object = None
         self.max_payload = min(MAX_PAYLOAD, self._js.chunk)
 
     @property
@@ -62,4 +76,30 @@ class Nats:
     async def announce(self, status: bytes) -> None:
         await self.publish(f"status/{self._place.worker}", status)
         if self._place.leads:
-            await self.publish("status", status)
+            await self._listen()
+            await self.publish("status", self._whole(status))
+
+    async def _listen(self) -> None:
+        async def hear(message: Msg) -> None:
+            with suppress(msgspec.DecodeError):
+                report = _decode_report(message.data)
+                if report.workers == self._place.workers:
+                    self._peers[report.worker] = time.monotonic(), report
+
+        if self._place.workers > 1 and self._listening is not self._js.client:
+            with suppress(nats.errors.Error):
+                await self._js.client.subscribe(f"{self._out}.status.*", cb=hear)
+                self._listening = self._js.client
+
+    def _whole(self, own: bytes) -> bytes:
+        """Worker 0's status with the counts of all, and the workers that are `missing`. NATS has no last will."""
+        peers = self._peers | {0: (time.monotonic(), _decode_report(own))}
+        whole, reports = msgspec.json.decode(own), [report for _, report in peers.values()]
+        whole |= {name: sum(getattr(report, name) for report in reports) for name in _SUMS}
+        whole |= {name: max(getattr(report, name) for report in reports) for name in ("behind", "backlog_seconds")}
+        for name in ("rejected", "dropped"):
+            whole[name] = sum((Counter(getattr(report, name)) for report in reports), Counter[str]())
+        whole["false_alerts_per_day"] = sum(report.false_alerts_per_day or 0 for report in reports) or None
+        fresh = time.monotonic() - 3 * STATUS_EVERY
+        online = {worker for worker, (heard, report) in peers.items() if heard > fresh and report.state == "online"}
+        return msgspec.json.encode(whole | {"missing": sorted(set(range(self._place.workers)) - online)})

@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 import msgspec
 
@@ -26,6 +27,8 @@ from offbeat.daemon.tasks import first_of, in_thread
 from offbeat.online.errors import InputError
 from offbeat.online.sharing.bureau import Note
 from offbeat.online.state import State
+
+T = TypeVar("T")
 
 _SHARE_EVERY = 2.0
 _SHARE_GROWTH = 1.5
@@ -53,6 +56,7 @@ class Exchange:
         self._news: dict[str, tuple[int, bytes]] = {}
         self._has_news = asyncio.Event()
         self._samples: dict[str, _Value] = {}
+        self._has_fresh = asyncio.Event()
         self._fresh: dict[str, float] = {}
         """When each sample that is not yet compacted came."""
 
@@ -71,6 +75,13 @@ class Exchange:
         data, revision = await in_thread(packed)
         blob = await blobs.put(self._js, f"{self._blobs}.{name}", data, inline=inline)
         await self._js.publish(f"{self._keys}.{name}", msgspec.msgpack.encode(_Value(blob, revision)))
+
+    def _decoded(self, data: bytes, kind: type[T]) -> T | None:
+        try:
+            return msgspec.msgpack.decode(data, type=kind)
+        except msgspec.DecodeError as error:
+            self._troubles.warn("log", f"ignored a message among the workers' that none of them wrote: {error}")
+            return None
 
     async def _watch(self) -> None:
         """It never waits for the engine, so that a fence is noticed at once."""
@@ -93,8 +104,10 @@ class Exchange:
                 await self._worker.until(lambda: self._worker.marks.stamp >= stamps[-1])
 
     async def _copy(self, name: str, sequence: int, data: bytes) -> tuple[int, int] | None:
-        value = msgspec.msgpack.decode(data, type=_Value)
+        if (value := self._decoded(data, _Value)) is None:
+            return None
         if name.startswith("sample."):
+            self._has_fresh.set()
             self._samples[name] = value
             self._fresh.setdefault(name, time.monotonic())
             return None
@@ -106,30 +119,42 @@ class Exchange:
         return await self._worker.writer.append(entry)
 
     async def _share(self) -> None:
-        worker, shared, due, start = self._worker, (0, 0, -1), 0.0, self._worker.durable.status.events
+        # A share that the last run owed is due at once.
+        worker, start = self._worker, self._worker.durable.status.events
+        shared, due = (start, -1, -1), 0.0
 
         def copy() -> tuple[State, float]:
             started = time.thread_time()
             return worker.engine.share(worker.durable.pipeline.marks.log), time.thread_time() - started
 
+        def is_due() -> bool:
+            grown = worker.durable.status.events - start >= max(_SHARE_GROWTH * (shared[0] - start), 100)
+            return self._progress() != shared and (grown or time.monotonic() >= due)
+
         while True:
-            status = worker.durable.status
-            now = status.events - start, status.sessions, worker.marks.commands
-            if now == shared or (time.monotonic() < due and now[0] < max(_SHARE_GROWTH * shared[0], 100)):
-                await first_of(worker.until(lambda: worker.durable.status.events != status.events), asyncio.sleep(1))  # noqa: B023
-                continue
-            share, seconds = await worker.call(copy)
+            await worker.until(is_due)  # Ticks make sure that this is asked each second.
+            shared, (share, seconds) = self._progress(), await worker.call(copy)
             await self._set(f"share.{self._place.worker}", share)
-            shared, due = now, time.monotonic() + max(_SHARE_EVERY, _SHARE_REST * self._place.workers * seconds)
+            due = time.monotonic() + max(_SHARE_EVERY, _SHARE_REST * self._place.workers * seconds)
+
+    def _progress(self) -> tuple[int, int, int]:
+        status = self._worker.durable.status
+        return status.events, status.sessions, self._worker.marks.commands
 
     async def _sample(self) -> None:
-        while True:
+        async def send() -> bool:
             if job := await self._worker.call(lambda: self._worker.engine.sample()):
                 await self._set(f"sample.{self._place.worker}", job, inline=False)
+            return job is not None
+
+        while True:
+            await self._worker.until(lambda: self._worker.sample_due)
+            await self._chores.attempt("sample", send)
             await asyncio.sleep(4 * _LOOK)
 
     async def _pool(self) -> None:
         while True:
+            await self._has_fresh.wait()
             await asyncio.sleep(_LOOK)
             waited = time.monotonic() - min(self._fresh.values(), default=time.monotonic())
             first = self._fresh and not self._worker.marks.automaton and waited > 8 * _LOOK
@@ -139,6 +164,7 @@ class Exchange:
 
     async def _compact(self) -> bool:
         self._fresh.clear()
+        self._has_fresh.clear()
         found = [await blobs.get(self._js, self._streams.keys, each.blob) for each in list(self._samples.values())]
         if not (samples := await in_thread(lambda: [swell(data) for data in found if data])):
             return False
@@ -154,12 +180,10 @@ class Exchange:
         worker = self._worker
 
         def forget(last: Note) -> None:
-            """By name, as the engine may have been rebuilt meanwhile."""
+            """Not by count, as the engine may have been rebuilt meanwhile."""
             unsent = worker.engine.unsent
             with suppress(ValueError):
-                del unsent[
-                    : [note[:2] for note in map(msgspec.structs.astuple, unsent)].index((last.sender, last.number)) + 1
-                ]
+                del unsent[: [(note.sender, note.number) for note in unsent].index((last.sender, last.number)) + 1]
             worker.unsent = bool(unsent)
 
         while True:
@@ -180,11 +204,11 @@ class Exchange:
             self._troubles.drop("outbox", 1, "an alert is larger than the server's max_payload, and was dropped")
 
     async def _take_notes(self) -> None:
-        decode = msgspec.msgpack.Decoder(list[Note]).decode
-        async with Tap(self._js, self._streams.log, self.notes, self._worker.marks.notes) as tap:
+        """From the first that is left. Those in the last checkpoint are gone, and any that it has had do nothing."""
+        async with Tap(self._js, self._streams.log, self.notes, 0) as tap:
             while True:
                 if taken := await tap.take(0.005):
-                    notes = [note for each in taken for note in decode(each.data)]
+                    notes = [note for each in taken for note in self._decoded(each.data, list[Note]) or []]
                     await self._worker.submit(Notes(notes, taken[-1].sequence))
 
     async def _take_commands(self) -> None:

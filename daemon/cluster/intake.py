@@ -14,8 +14,9 @@ from offbeat.online.errors import StateError
 
 _LINGER = 0.004
 """For each worker. Every turn writes to every log, so with more workers a turn should carry more."""
-_LOOK, _OVERDUE = 0.5, 2.0
+_LOOK, _OVERDUE = 0.5, 1.0
 """Input that was in the stream this long ago should have been applied."""
+_STALLED = 1.5
 _SILENT = 10.0
 
 
@@ -25,7 +26,7 @@ class Intake:
         self._ends: deque[tuple[float, int]] = deque()
         """When the input stream was last asked, and where it then ended."""
         self._start, self._reading = 0, False
-        self.stopping = asyncio.Event()
+        self.stopping, self._looked = asyncio.Event(), asyncio.Event()
 
     @property
     def flowing(self) -> bool:
@@ -48,26 +49,28 @@ class Intake:
         shrunk = 0
         while True:
             applied, now = self._worker.input, time.monotonic()
-            self._start, end = await self._streams.bounds()
+            self._start, end = await self._streams.bounds(self._streams.input)
             shrunk = shrunk + 1 if end < applied else 0
             if shrunk > _SILENT / _LOOK:
                 raise StateError(f"the JetStream stream {self._streams.input} has been replaced; start again")
             self._ends.append((now, end))
             while len(self._ends) > 1 and now - self._ends[1][0] >= _OVERDUE:
                 self._ends.popleft()
+            self._looked.set()
+            self._looked.clear()
             await asyncio.sleep(_LOOK)
 
     async def _stall(self) -> None:
         """Returns when overdue input has not come for a while, although the log is being read."""
         position, since = -1, 0.0
-        while position != self._worker.input or time.monotonic() - since < _OVERDUE:
+        while position != self._worker.input or time.monotonic() - since < _STALLED:
             if position != self._worker.input or not self.behind or self._worker.busy:
                 position, since = self._worker.input, time.monotonic()
-            await asyncio.sleep(_LOOK / 2)
+            await self._looked.wait()
 
     async def _in_turns(self) -> None:
         streams, layout = self._streams, self._tenure.layout
-        async with Tap(streams.js, streams.input, None, layout.start, self._tenure.consumer(layout)) as tap:
+        async with Tap(streams.js, streams.input, None, self._worker.input, self._tenure.consumer(layout)) as tap:
             self._reading = True
             await first_of(self._take_turns(tap), self._repair())
 
@@ -88,9 +91,14 @@ class Intake:
     async def _repair(self) -> None:
         while True:
             await self._stall()
-            goal = await self._worker.call(lambda: self._worker.durable.pipeline.sequencer.furthest)
-            while await self._repair_next() and self._worker.input < goal:
-                pass
+            goal = await self._furthest()
+            while await self._repair_next():
+                # With nothing beyond the gap, no router is getting anything, and this is the only way on.
+                if self._worker.input >= goal and not (self.behind and await self._furthest() == self._worker.input):
+                    break
+
+    async def _furthest(self) -> int:
+        return await self._worker.call(lambda: self._worker.durable.pipeline.sequencer.furthest)
 
     async def _repair_next(self) -> bool:
         async with Tap(self._streams.js, self._streams.input, None, self._worker.input) as tap:

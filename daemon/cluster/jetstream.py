@@ -55,8 +55,9 @@ class _Client(Client):
 
 
 class JetStream:
-    def __init__(self, address: Address, name: str, warn: Callable[[str], None]) -> None:
-        self.address, self._name, self._warn = address, name, warn
+    def __init__(self, address: Address, name: str, warn: Callable[[str], None], inbox: str = "_INBOX") -> None:
+        """Answers and deliveries come below `inbox`."""
+        self.address, self._name, self._warn, self._inbox = address, name, warn, inbox
         self.client = _Client()
         self.taps = self.client.taps = {}
         self.connections = 0
@@ -89,6 +90,7 @@ class JetStream:
             f"{'tls' if address.tls else 'nats'}://{join(address.host, address.port)}",
             name=self._name,
             tls=address.tls,
+            inbox_prefix=self._inbox,
             error_cb=on_error,
             reconnected_cb=on_connection,
             max_reconnect_attempts=-1,

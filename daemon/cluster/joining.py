@@ -1,5 +1,6 @@
 """Starting a worker: find or make the streams, take a seat, and bring the state folder up to date."""
 
+import hashlib
 import logging
 import re
 import shutil
@@ -7,15 +8,19 @@ from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from offbeat.daemon.bus.address import Address, secret
 from offbeat.daemon.cluster.jetstream import JetStream
-from offbeat.daemon.cluster.layout import Tenure
+from offbeat.daemon.cluster.layout import Tenure, Terms
 from offbeat.daemon.cluster.pipeline import WorkerDurable
 from offbeat.daemon.cluster.stream import WorkerStream
 from offbeat.daemon.cluster.streams import Streams
+from offbeat.daemon.cluster.subjects import WORK
 from offbeat.daemon.cluster.vault import Vault, set_aside
 from offbeat.daemon.config import Config, StreamConfig
 from offbeat.daemon.pipeline import Recipe
+from offbeat.daemon.read.reader import Reader
 from offbeat.daemon.receivers import receivers
 from offbeat.daemon.receivers.base import Origin
 from offbeat.daemon.stream.rehearsal import rehearse
@@ -25,6 +30,7 @@ from offbeat.online.errors import SettingError, StateError
 from offbeat.online.sharing import rehearsal
 from offbeat.online.sharing.partitions import PARTITIONS
 from offbeat.online.state import State
+from offbeat.online.templates.miner import Templates
 from offbeat.storage.checkpoints import Checkpoints
 from offbeat.storage.files import write_private
 from offbeat.storage.folder import StateFolder
@@ -50,9 +56,11 @@ async def join(
         raise SettingError(f"the workers' secret needs {_SHORTEST_SECRET} characters or more: try openssl rand -hex 24")
     path, troubles = folder.stream(stream.name), Troubles(stream.name)
     recipe = Recipe(stream.settings, stream.inputs, stream.options.scores)
-    js = JetStream(broker, f"offbeat-{stream.name}-{worker}", partial(troubles.warn, "broker"))
+    # Every client that wants answers may subscribe to _INBOX.>, and would see all that a worker reads.
+    js = JetStream(broker, f"offbeat-{stream.name}-{worker}", partial(troubles.warn, "broker"), f"{WORK}._inbox")
     streams = Streams(js, stream.name, stream.options.topic, config.daemon)
-    tenure = Tenure(streams)
+    terms = _terms(recipe, workers)
+    tenure = Tenure(streams, worker, terms)
     vault = Vault(streams, tenure, path)
     await js.connect()
     stack.push_async_callback(js.close)
@@ -61,10 +69,12 @@ async def join(
     # A trained model is offered at once, before other workers start without it. The seat is taken only once the
     # kernels are loaded, so that a twin works on until then.
     learned = await in_thread(lambda: _learned(path))
-    await tenure.agree(worker, workers, partial(vault.seed, learned) if learned else None)
+    if learned:
+        terms.check(Recipe.of(learned).settings.depth, "templates" in learned["engine"]["vocabulary"], str(path))
+    await tenure.agree(partial(vault.seed, learned) if learned else None)
     await in_thread(partial(rehearse, recipe))
     await in_thread(rehearsal.rehearse)
-    await tenure.begin(worker, workers)
+    await tenure.begin()
     if tenure.lost_input:
         troubles.drop("session", 1, f"the input stream is now {streams.input}, from its start; what was unread is lost")
     if learned and not _marker(path).exists():
@@ -86,6 +96,16 @@ async def join(
     return made
 
 
+def _terms(recipe: Recipe, workers: int) -> Terms:
+    # Only what differs from the defaults, so that a release with a new option can join the workers of the last.
+    given = [
+        {name: value for name, value in msgspec.structs.asdict(each).items() if value != getattr(type(each)(), name)}
+        for each in (recipe.settings, recipe.inputs)
+    ]
+    templated = isinstance(Reader(recipe.inputs, lambda _: None).vocabulary(), Templates)
+    return Terms(workers, hashlib.sha256(msgspec.json.encode(given)).hexdigest()[:16], recipe.settings.depth, templated)
+
+
 def _marker(path: Path) -> Path:
     """Says that the folder is a cache, and of which worker."""
     return path / "worker"
@@ -105,7 +125,7 @@ def _learned(path: Path) -> State | None:
         return None
     if checkpoint and checkpoint.state.pop("worker", None):
         checkpoint.state["engine"]["vocabulary"]["revision"] = 0
-        checkpoint.state["engine"]["unsent"] = b"\x90"
+        del checkpoint.state["engine"]["peers"]  # It is then taken for an engine that ran alone.
     elif checkpoint:
         _marker(path).unlink(missing_ok=True)  # `train` or a daemon on MQTT has had the folder since.
     return checkpoint and checkpoint.state
@@ -122,11 +142,12 @@ def _keep_folder(path: Path, name: str, seeded: bool) -> None:
 
 
 def _cached(path: Path, tenure: Tenure, opener: partial[WorkerDurable]) -> WorkerDurable | None:
-    """The folder as it is, unless it is another worker's, damaged, or older than what is left of the log."""
+    """The folder as it is, unless it is another worker's, damaged, or outside what JetStream still holds."""
     saved = tenure.seat.saved
     with suppress(FileNotFoundError, StateError):
         if saved and _marker(path).read_bytes() == _label(tenure):
-            if (durable := opener()).pipeline.marks.log >= saved.log:
+            pipeline = (durable := opener()).pipeline
+            if pipeline.sequencer.position <= tenure.ends[0] and saved.log <= pipeline.marks.log <= tenure.ends[1]:
                 return durable
             durable.close()
     return None

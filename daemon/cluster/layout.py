@@ -2,7 +2,8 @@
 
 The key `layout` says how many workers there are, and what they start from. Each has a *seat*, which names its holder
 and its checkpoint. A worker takes its seat as it starts, so a stale twin can store no further checkpoint. One that
-starts with another number of workers first seals every seat, and then begins a new epoch from their checkpoints.
+starts with another number of workers, or other options, first seals every seat, and then begins a new epoch from their
+checkpoints. So all workers of an epoch read events alike, and no log is applied under other options than it was.
 """
 
 import asyncio
@@ -18,13 +19,14 @@ from msgspec.structs import replace
 from offbeat.daemon.cluster.blobs import Blob
 from offbeat.daemon.cluster.jetstream import Refusal
 from offbeat.daemon.cluster.streams import Streams
-from offbeat.online.errors import StateError
+from offbeat.online.errors import SettingError, StateError
 from offbeat.online.sharing.partitions import PARTITIONS, Place
 
 log = logging.getLogger(__name__)
 
 FORMAT = 1
 """Covers all that workers keep in JetStream."""
+_DEALT = "a worker has started with another N or other options, and the stream is dealt anew, so this one stops"
 _WAIT_FOR_SEED = 30
 """Tenths of a second that the others leave worker 0 to bring a trained model."""
 
@@ -53,10 +55,28 @@ class Heritage(Struct):
     """Its position is not one in the present input stream."""
 
 
+class Terms(Struct, frozen=True):
+    """What all workers of an epoch have in common."""
+
+    workers: int
+    options: str
+    """A digest of those for reading and learning."""
+    depth: int
+    templated: bool
+
+    def check(self, depth: int, templated: bool, where: str) -> None:
+        """What has been learned cannot be kept under any other of these two."""
+        if depth != self.depth:
+            raise SettingError(f"{where} has a depth of {depth}: pass --depth {depth}, or use another --name")
+        if templated != self.templated:
+            kind = "free text" if templated else "symbols"
+            raise SettingError(f"{where} was learned from {kind}: use the same input options, or another --name")
+
+
 class Layout(Struct):
     identity: str
     input: str
-    workers: int
+    terms: Terms
     start: int
     """The input position from which this epoch's routers read."""
     epoch: int = 0
@@ -82,23 +102,28 @@ class Tenure:
     seat: Seat
     term: int
     """Greater than that of any earlier holder."""
+    ends: tuple[int, int]
+    """Where the input and the logs ended as it began. A server that lost power may have lost what came last."""
 
-    def __init__(self, streams: Streams) -> None:
-        self._streams, self._js = streams, streams.js
+    def __init__(self, streams: Streams, worker: int, terms: Terms) -> None:
+        self._streams, self._js, self._worker, self._terms = streams, streams.js, worker, terms
         self.key = f"{streams.work}.key"
         self.seeded = self.lost_input = False
 
-    async def begin(self, worker: int, workers: int) -> None:
+    async def begin(self) -> None:
+        worker, workers = self._worker, self._terms.workers
         while True:
-            revision, self.layout = await self.agree(worker, workers, None)
+            revision, self.layout = await self.agree(None)
             self.place = Place(worker, workers, self.layout.epoch)
             sequence, seat = await self._seat(self.layout, worker)
-            first, last = await self._streams.bounds()
+            first, last = await self._streams.bounds(self._streams.input)
+            self.ends = last, (await self._streams.bounds(self._streams.log))[1]
             stood = seat.saved.input if seat.saved else self.layout.start
             lost = self.layout.input != self._streams.input or stood > last
-            if lost or self.layout.workers != workers or (sequence and not seat.holder):
+            void = (sequence and not seat.holder) or (seat.saved and seat.saved.log > self.ends[1])
+            if lost or void or self.layout.terms != self._terms:
                 self.lost_input |= lost
-                await self._deal_anew(revision, workers, first if lost else None)
+                await self._deal_anew(revision, first if lost else None)
                 continue
             self.seat = Seat(secrets.token_hex(8), seat.saved)
             if term := await self._swap(self._seat_key(self.layout, worker), sequence, self.seat):
@@ -115,14 +140,14 @@ class Tenure:
 
     def notice(self, subject: str, sequence: int, data: bytes) -> None:
         """Takes each change of a key. Raises Fenced."""
-        if subject == f"{self.key}.layout" and (layout := _decode_layout(data)).tag != self.layout.tag:
-            raise Fenced(f"the stream has been dealt anew, to {layout.workers} workers, so this one stops")
+        if subject == f"{self.key}.layout" and _decode_layout(data).tag != self.layout.tag:
+            raise Fenced(_DEALT)
         if subject == self._seat_key(self.layout, self.place.worker) and sequence > self.term:
             self._check_seat(msgspec.msgpack.decode(data, type=Seat))
 
     async def all_saved(self) -> bool:
         """Whether the earlier epochs are no longer needed."""
-        for worker in range(self.layout.workers):
+        for worker in range(self.place.workers):
             if not (await self._seat(self.layout, worker))[1].saved:
                 return False
         return True
@@ -132,28 +157,30 @@ class Tenure:
 
     def _check_seat(self, seat: Seat) -> None:
         if not seat.holder:
-            raise Fenced("the stream is being dealt anew, to another number of workers, so this one stops")
+            raise Fenced(_DEALT)
         if seat.holder != self.seat.holder:
             raise Fenced(f"another worker {self.place.worker}/{self.place.workers} has started, so this one stops")
 
-    async def agree(self, worker: int, workers: int, seed: Callable[[], Awaitable[Saved]] | None) -> tuple[int, Layout]:
+    async def agree(self, seed: Callable[[], Awaitable[Saved]] | None) -> tuple[int, Layout]:
         """The layout and its revision. If there is none yet, `seed` stores what the state folder has learned."""
-        patience = 0 if seed or worker == 0 else _WAIT_FOR_SEED
+        patience = 0 if seed or self._worker == 0 else _WAIT_FOR_SEED
         while not (stored := await self._js.last(self._streams.keys, f"{self.key}.layout")):
             if (patience := patience - 1) >= 0:
                 await asyncio.sleep(0.1)
                 continue
             heritage = [Heritage(await seed(), 0, PARTITIONS, foreign=True)] if seed else []
-            start, _ = await self._streams.bounds()
-            layout = Layout(secrets.token_hex(6), self._streams.input, workers, start, heritage=heritage)
+            start, _ = await self._streams.bounds(self._streams.input)
+            layout = Layout(secrets.token_hex(6), self._streams.input, self._terms, start, heritage=heritage)
             self.seeded = bool(await self._swap(f"{self.key}.layout", 0, layout) and seed)
-        return stored.sequence, _decode_layout(stored.data)
+        layout = _decode_layout(stored.data)
+        self._terms.check(layout.terms.depth, layout.terms.templated, "the stream in JetStream")
+        return stored.sequence, layout
 
-    async def _deal_anew(self, revision: int, workers: int, restart: int | None) -> None:
+    async def _deal_anew(self, revision: int, restart: int | None) -> None:
         """`restart` is where to read from, if the old positions mean nothing any more."""
         old, heritage, starts = self.layout, [], []
-        for worker in range(old.workers):
-            saved, partitions = await self._seal(old, worker), Place(worker, old.workers).partitions
+        for worker in range(old.terms.workers):
+            saved, partitions = await self._seal(old, worker), Place(worker, old.terms.workers).partitions
             first, stop = int(partitions[0]), int(partitions[-1]) + 1
             starts.append(saved.input if saved else old.start)
             if saved:
@@ -166,9 +193,14 @@ class Tenure:
         if restart is not None:
             heritage = [replace(each, foreign=True) for each in heritage]
         start = min(starts) if restart is None else restart
-        new = Layout(old.identity, self._streams.input, workers, start, old.epoch + 1, heritage)
+        new = Layout(old.identity, self._streams.input, self._terms, start, old.epoch + 1, heritage)
         if await self._swap(f"{self.key}.layout", revision, new):
-            log.info("%s: dealt the partitions of %d workers to %d", self._streams.name, old.workers, workers)
+            change = (
+                old.terms.workers,
+                new.terms.workers,
+                ", with new options" * (old.terms.options != new.terms.options),
+            )
+            log.info("%s: dealt the partitions of %d workers to %d%s", self._streams.name, *change)
             await self._js.purge(self._streams.log, f"{self._streams.work}.log.{old.tag}.>")
             with suppress(Refusal):
                 await self._js.attempt(f"$JS.API.CONSUMER.DELETE.{old.input}.{self.consumer(old)}", b"")

@@ -123,7 +123,7 @@ class WorkerStream(Stream):
         while True:
             stored, status, read = time.monotonic(), self.worker.durable.status, follower.bytes
             while True:
-                await asyncio.sleep(TICK / 2)
+                await asyncio.sleep(TICK)
                 age, changed = time.monotonic() - stored, self.worker.durable.status.events != status.events
                 if age >= every or (changed and age >= _STORE_EVERY) or follower.bytes - read >= _STORE_BYTES:
                     break

@@ -46,9 +46,9 @@ class Streams:
             if free := [subject for subject in subjects if not await self._capturing(subject)]:
                 await self._create(f"offbeat-{self.name}-{part}", free, (), **limits)
 
-    async def bounds(self) -> tuple[int, int]:
-        """The input stream holds the messages after the first of these, up to the second."""
-        state = (await self.js.api(f"STREAM.INFO.{self.input}"))["state"]
+    async def bounds(self, stream: str) -> tuple[int, int]:
+        """The stream holds the messages after the first of these, up to the second."""
+        state = (await self.js.api(f"STREAM.INFO.{stream}"))["state"]
         return max(state["first_seq"] - 1, 0), state["last_seq"]
 
     async def _create_input(self, room: int) -> None:

@@ -17,11 +17,11 @@ def subject_of(topic: str, option: str, *, wild: bool = False) -> str:
     tokens = topic.split(".")
     if "/" in topic or topic in ("#", "+"):
         levels = topic.split("/")
-        tokens = [{"+": "*", "#": ">"}.get(level, level.replace(".", "//")) for level in levels]
+        tokens = [{"+": "*", "#": ">"}.get(level, level.replace(".", "//") or "/") for level in levels]
         tokens += [""] * bool({"*", ">"} & set(levels))
     wildcards = {"*", ">"} & set(tokens)
     if not all(map(_TOKEN.fullmatch, tokens)) or ">" in tokens[:-1] or (wildcards and not wild) or len(topic) > 1000:
-        raise SettingError(f"{option}: NATS cannot use {topic!r}; its levels may not be empty, or hold spaces, * or >")
+        raise SettingError(f"{option}: NATS cannot use {topic!r}; it takes no spaces, and * and > only as wildcards")
     if tokens[0] in ("*", ">", "_INBOX") or tokens[0].startswith("$"):
         raise SettingError(f"{option}: {topic!r} would include NATS's own subjects, so start it with a name")
     subject = ".".join(tokens)
@@ -56,6 +56,6 @@ def topic_reader(filters: Sequence[str]) -> Callable[[bytes], str | None]:
         subject = raw.decode(errors="replace")
         if not any(overlap(each, subject) for each in filters):
             return None
-        return "/".join(token.replace("//", ".") for token in subject.split("."))
+        return "/".join("" if token == "/" else token.replace("//", ".") for token in subject.split("."))
 
     return topic_of

@@ -150,9 +150,9 @@ class Tap:
             with suppress(Refusal):
                 await self._js.attempt(f"$JS.API.CONSUMER.INFO.{where}", b"")
                 return
-            life = {"durable_name": self._name}
+            life = {"durable_name": self._name, "inactive_threshold": 7 * 86400 * _NANO}
         else:
-            life = {"num_replicas": 1, "mem_storage": True, "inactive_threshold": 15 * _NANO}  # type: ignore[dict-item]
+            life = {"num_replicas": 1, "mem_storage": True, "inactive_threshold": 15 * _NANO}
         request = {"stream_name": self._stream, "config": config | start | life}
         created = await self._js.attempt(f"$JS.API.CONSUMER.CREATE.{where}", msgspec.json.encode(request))
         self.pending = created.get("num_pending", 0)

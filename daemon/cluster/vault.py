@@ -144,7 +144,8 @@ def _inherit(
     """The state of one worker in a new epoch, which reads the input from `start`."""
     new = WorkerPipeline(recipe, lambda _: None, place)
     new.sequencer, outbox, archive = Sequencer(start), dict[str, bytes](), []
-    olds = [WorkerPipeline(recipe, lambda _: None, each.saved.place) for each in heritage]
+    recipes = (Recipe.of(copy["pipeline"]) for copy in copies)
+    olds = [WorkerPipeline(old, lambda _: None, each.saved.place) for old, each in zip(recipes, heritage, strict=True)]
     sources = [Source(old.engine, np.arange(each.first, each.stop)) for old, each in zip(olds, heritage, strict=True)]
     floors = np.zeros(LABELLED + 1, np.int64)
     for old, copy in zip(olds, copies, strict=True):
@@ -165,7 +166,6 @@ def _inherit(
         if source.leaves_rest_to(place):
             outbox = {name: outbox.get(name, b"") + copy["outbox"].get(name, b"") for name in outbox | copy["outbox"]}
             archive += copy["archive"]
-            new.marks.notes = max(new.marks.notes, old.marks.notes)
     new.floors = floors if floors.max() > start else None
     return {"pipeline": new.state(), "outbox": outbox, "archive": archive}
 

@@ -91,5 +91,5 @@ class LogWorker(Worker):
         pipeline = self.durable.pipeline
         self.input, self.revision = pipeline.sequencer.position, pipeline.vocabulary.revision
         self.arrived = pipeline.arrived or self.arrived
-        self.unsent = bool(pipeline.engine.unsent)
+        self.unsent, self.sample_due = bool(pipeline.engine.unsent), pipeline.engine.sample_due
         self.marks = msgspec.structs.replace(pipeline.marks)

@@ -159,6 +159,10 @@ class Member(Engine):
             norms.blend(self.detector, share["norms"])
         self._warm_up_together(share)
 
+    @property
+    def sample_due(self) -> bool:
+        return bool(self._head["events"] >= self._sampler.due_at)
+
     def sample(self) -> Callable[[], State] | None:
         """The job of a sample that is due. It may run beside the engine."""
         stamp, job = self.stamp, self._sampler.sample(self.vocabulary.names)

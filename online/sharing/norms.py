@@ -13,8 +13,9 @@ import numpy as np
 
 from offbeat.online.detect.composition import _WAYS
 from offbeat.online.detect.detector import Detector
+from offbeat.online.detect.layout import COMPOSITION
 from offbeat.online.detect.ranges import _EPOCH, ENOUGH
-from offbeat.online.detect.tails import _refresh
+from offbeat.online.detect.tails import _refresh, revise
 from offbeat.online.jit import Array, lean
 from offbeat.online.state import State
 
@@ -70,6 +71,7 @@ def digest(detector: Detector, symbols: int) -> State:
         "prototypes": _rows(norms.prototypes, norms.prototypes["support"]),
         "bursts": _rows(norms.bursts["usual"], norms.bursts["usual"][:symbols]),
         "usual": {name: detector.head[name].item() for name in _USUAL},
+        "ended": detector.head["ended"].item(),
         "resolution": detector.clock["resolution"].item(),
     }
 
@@ -82,7 +84,11 @@ def _rows(array: Array, used: Array) -> list[Array]:
 def blend(detector: Detector, peer: State) -> None:
     norms, clock = detector.norms, detector.clock
     clock["resolution"] = min(clock["resolution"], peer["resolution"])
-    _pool(norms.prototypes, *peer["prototypes"])
+    rows, values = peer["prototypes"]
+    theirs = np.zeros_like(norms.prototypes)
+    theirs[rows] = values
+    theirs["first"][rows] += detector.head["ended"] - peer["ended"]
+    _pool(norms.prototypes, theirs, norms.tails)
 
     rows, theirs = peer["bursts"]
     norms.bursts["usual"][rows] = np.maximum(norms.bursts["usual"][rows], theirs)
@@ -115,10 +121,11 @@ def _merged(ours: Array, theirs: Array, field: str) -> Array:
     return merged
 
 
-def _pool(prototypes: Array, rows: Array, values: Array) -> None:
+def _pool(prototypes: Array, theirs: Array, tails: Array) -> None:
     """A prototype's hash gives it the same few places on every worker."""
-    theirs = np.zeros_like(prototypes)
-    theirs[rows] = values
+    # Counts that a peer has met too are no longer alone. One with a support of 1 and no distance may be our own.
+    met = theirs["hash"][(theirs["support"] > 1) | (theirs["distance"] > 0)]
+    _revise_twins(prototypes, np.flatnonzero(np.isin(prototypes["hash"], met) & (prototypes["distance"] > 0)), tails)
     theirs["distance"] = 0  # It is in the tails of the worker that met it, which alone can revise it.
     ours, theirs = prototypes.reshape(-1, _WAYS), theirs.reshape(-1, _WAYS)
     same = ours["hash"][:, :, None] == theirs["hash"][:, None, :]
@@ -127,3 +134,10 @@ def _pool(prototypes: Array, rows: Array, values: Array) -> None:
     both = np.empty((len(ours), 2 * _WAYS), prototypes.dtype)
     both[:, :_WAYS], both[:, _WAYS:] = ours, theirs
     ours[:] = np.take_along_axis(both, np.argsort(-both["support"], axis=1, kind="stable")[:, :_WAYS], axis=1)
+
+
+@lean
+def _revise_twins(prototypes: Array, rows: Array, tails: Array) -> None:
+    for row in rows:
+        revise(tails[COMPOSITION], prototypes[row].distance, prototypes[row].age, 0.0)
+        prototypes[row].distance = 0.0

@@ -53,7 +53,13 @@ def test_events_come_out_once_and_in_order_however_routers_race_repeat_and_resta
 
 @pytest.mark.parametrize(
     ("topic", "subject"),
-    [("offbeat/in/#", "offbeat.in.>"), ("a/+/door", "a.*.door"), ("a.*.b", "a.*.b"), ("a/host.lan", "a.host//lan")],
+    [
+        ("offbeat/in/#", "offbeat.in.>"),
+        ("a/+/door", "a.*.door"),
+        ("a.*.b", "a.*.b"),
+        ("/a//b", "/.a./.b"),
+        ("a/host.lan", "a.host//lan"),
+    ],
 )
 def test_topics_become_subjects_and_back(topic, subject):
     assert subject_of(topic, "--topic", wild=True) == subject
@@ -62,7 +68,7 @@ def test_topics_become_subjects_and_back(topic, subject):
 
 
 @pytest.mark.parametrize(
-    "topic", ["#", "+/a", "a//b", "a/b c", "a\r\nPUB b 0", "a/*", "a.>.b", "$JS.API.x", "offbeat/#"]
+    "topic", ["#", "+/a", "a..b", "a/b c", "a\r\nPUB b 0", "a/*", "a.>.b", "$JS.API.x", "offbeat/#"]
 )
 def test_a_topic_that_would_mean_something_else_on_nats_is_refused(topic):
     with pytest.raises(SettingError, match="--topic"):

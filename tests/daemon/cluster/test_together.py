@@ -112,4 +112,12 @@ def test_a_rollback_reaches_every_worker(site):
     before = statuses(site, "nodes")
     assert site.team[0].control("rollback", 1).returncode == 0
     until(lambda: all(now < then for now, then in zip(statuses(site, "nodes"), before, strict=True)), PATIENCE)
-    assert site.team.stop() == [0, 0, 0]
+
+
+def test_the_streams_status_counts_every_worker_and_names_one_that_is_missing(site):
+    def status():
+        return json.loads(site.client.stored("offbeat-default-latest", "offbeat.out.default.status")[-1])
+
+    events = site.team.total()
+    assert site.team[1].stop() == 0
+    until(lambda: (status()["events"], status()["missing"]) == (events, [1]), PATIENCE)
