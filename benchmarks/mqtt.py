@@ -193,20 +193,26 @@ def hdfs(data):
     random.Random(0).shuffle(test)
     history = rig.lines(events((f"train-{number}", steps) for number, steps in enumerate(read("train"))))
     messages = rig.payloads(events(test), 1)
-    with broker() as mosquitto, rig.Client(mosquitto.port, f"{rig.OUT}/alerts") as client:
+    with broker() as mosquitto, rig.Client(mosquitto.port) as client:
         running = rig.Daemon(mosquitto.config.parent, mosquitto.url)
         rig.offbeat("train", "-", "--state", running.state, input=history.decode(), check=True)
         with running:
-            start, before = time.monotonic(), running.status()["events"]
+            start, cpu, before = time.monotonic(), running.cpu_seconds(), running.status()["events"]
             publish(mosquitto.port, messages)
             running.reaches(before + len(messages), 600)
-            rate = len(messages) / (time.monotonic() - start)
-            rig.until(lambda: len(client.records("alerts")) >= running.status()["alerts"])
+            seconds, cpu = time.monotonic() - start, running.cpu_seconds() - cpu
+            rig.until(lambda: len(client.ended()) == len(test))
     alerted = {alert["key"] for alert in client.records("alerts")}
-    print(f"HDFS: {len(messages):,} messages at {rate:,.0f} a second")
+    anomalous = {score["key"] for score in client.records("scores") if score["anomalous"]}
+    incidents = {record["id"] for record in client.records("incidents")}
+    count = len(messages)
+    print(f"HDFS: {count:,} messages, {count / seconds:,.0f} a second, {count / cpu:,.0f} a CPU second")
+    print(f"  incidents and drift notices: {len(incidents)}")
     for name in ("abnormal", "normal"):
         keys = {key for key, _ in test if key.startswith(name)}
-        print(f"  alerts on {len(keys & alerted):,} of {len(keys):,} {name} sessions")
+        print(
+            f"  of {len(keys):,} {name} sessions, {len(keys & anomalous):,} anomalous, {len(keys & alerted):,} alerted"
+        )
 
 
 PATHS = {path.__name__: path for path in (single, lines, columns, latency, compaction, idle)}
