@@ -33,24 +33,28 @@ _EVENTS = 1_000_000
 def auto(strings: Strings, *, job: Job) -> Any:
     """Each learner gets a turn while there is time. The best on held-out strings then learns from all of them."""
     learned, held_out = hold_out(strings)
-    if len(learned.symbols) > _EVENTS:
+    if is_large := len(learned.symbols) > _EVENTS:
         order = np.random.default_rng(0).permutation(len(learned))
         learned = learned.take(np.sort(order[: 1 + np.searchsorted(np.cumsum(learned.lengths[order]), _EVENTS)]))
-    contest, models = Contest[str](held_out), {}
+    contest, models, finished = Contest[str](held_out), dict[str, Any](), set()
+
+    def finish(name: str) -> None:
+        start = models[name] if LEARNERS[name].resumes else None
+        options = {"states": start.states - 1} if start else {}
+        if name not in finished and not job.stopped:
+            model = prepare(name, options, job.part(_CANDIDATES[name]), start)(strings)
+            models[name] = models[name] if job.stopped else model
+            finished.add(name)
+
     for name, ticks in _CANDIDATES.items():
+        if name == "baum-welch" and not is_large:
+            finish(contest.winner)  # There may be no time for it later.
         with suppress(InputError):
             models[name] = prepare(name, {}, job.part(ticks))(learned)
             contest.enter(name, models[name], len(models))
-        if not job.spend(300 * len(learned.symbols)) and models:
+        if not job.spend(300 * len(learned.symbols)):
             break
-    name, bits = contest.winner, dict(zip(models, contest.bits, strict=True))
-    scores = ", ".join(f"{each} {bits[each]:.3f}" for each in sorted(bits, key=bits.__getitem__))
-    job.note(f"auto picked {name}. Bits an event on held-out strings: {scores}")
-    if job.stopped:
-        return models[name]
-    resumes, model = LEARNERS[name].resumes, models[name]
-    again = prepare(
-        name, {"states": model.states - 1} if resumes else {}, job.part(_CANDIDATES[name]), model if resumes else None
-    )
-    final = again(strings)
-    return model if job.stopped else final
+    scores = ", ".join(f"{name} {bits:.3f}" for bits, name in sorted(zip(contest.bits, models, strict=True)))
+    job.note(f"auto picked {contest.winner}. Bits an event on held-out strings: {scores}")
+    finish(contest.winner)
+    return models[contest.winner]

@@ -15,6 +15,7 @@ from offbeat.online.automata.fields import NO_STATE
 from offbeat.online.automata.graph import numbering, rows, search
 from offbeat.online.automata.pdfa import Pdfa
 from offbeat.online.automata.strings import Strings
+from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
 from offbeat.online.learners.core.merge import Merging
 from offbeat.online.learners.core.tree import COUNT, SYMBOL
@@ -119,6 +120,14 @@ class Counts:
 
         discount, strength = max(product(_DISCOUNTS, _STRENGTHS), key=left_out)
         return (self.count - discount) / (others + 1 + strength)  # type: ignore[no-any-return]
+
+
+def some_events(strings: Strings) -> Strings:
+    """The strings with their ends, for a learner that cannot do without any."""
+    events = strings.with_ends()
+    if not len(events.symbols):
+        raise InputError("there must be at least one event to learn from")
+    return events
 
 
 def frequencies(events: Strings) -> Array:

@@ -16,7 +16,7 @@ from offbeat.online.automata.hidden.npfa import Edges, Npfa
 from offbeat.online.automata.strings import Strings, offsets
 from offbeat.online.errors import InputError
 from offbeat.online.jit import Array, hot, lean, step
-from offbeat.online.learners.core.counts import tally
+from offbeat.online.learners.core.counts import some_events, tally
 from offbeat.online.learners.core.tree import COUNT, SYMBOL, grow
 from offbeat.online.learners.hidden.smoothing import hmm_of
 from offbeat.online.learners.job import Job
@@ -102,9 +102,7 @@ def bayesian_merging(
     In batch, it starts from the whole prefix tree. Incrementally, strings come a few at a time, and only those that
     the model cannot make yet get new states. A merge is never undone, so later strings cannot add much detail.
     """
-    events = strings.cut(_PIECE).with_ends()
-    if not len(events.symbols):
-        raise InputError("there must be at least one event to learn from")
+    events = some_events(strings.cut(_PIECE))
     nothing = _Cells.of(_STOP + 1, *np.zeros((3, 0), np.int64))
     model, emission = _Model(nothing, nothing), weight * log(len(np.unique(events.symbols)) + 1)
     if mode == "batch":

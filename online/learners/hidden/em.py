@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from offbeat.online.automata.strings import Strings, offsets
-from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
-from offbeat.online.learners.core.counts import tally
+from offbeat.online.learners.core.counts import some_events, tally
 from offbeat.online.learners.core.held_out import parts, piece_length
 from offbeat.online.learners.hidden.expect import PIECE, Tables, Trellis, aligned, expect
 from offbeat.online.learners.hidden.lanes import LANES
@@ -44,9 +43,7 @@ class Sample:
     @classmethod
     def of(cls, strings: Strings, also: Sequence[int] = ()) -> "Sample":
         """`also` are symbols to make room for, even if the strings lack them."""
-        events = strings.with_ends()
-        if not len(events.symbols):
-            raise InputError("there must be at least one event to learn from")
+        events = some_events(strings)
         used, symbols, _ = tally(np.concatenate([events.symbols, also, [END]]).astype(np.int64) - END)
         first = events.cut(min(PIECE, piece_length(events))).first
         pieces = np.stack([first[:-1], first[1:], np.isin(first[:-1], events.first)], axis=1)

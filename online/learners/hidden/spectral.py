@@ -15,9 +15,8 @@ from msgspec import Meta
 
 from offbeat.online.automata.hidden.wfa import Wfa
 from offbeat.online.automata.strings import Strings, offsets
-from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
-from offbeat.online.learners.core.counts import tally
+from offbeat.online.learners.core.counts import some_events, tally
 from offbeat.online.learners.core.held_out import Contest, hold_out
 from offbeat.online.learners.job import Job
 from offbeat.online.symbols import END
@@ -84,9 +83,7 @@ def spectral(
 
 
 def _operators(strings: Strings, length: int, block: int, job: Job) -> _Operators:
-    events = strings.with_ends()
-    if not len(events.symbols):
-        raise InputError("there must be at least one event to learn from")
+    events = some_events(strings)
     used, symbols, seen = tally(np.append(events.symbols, END).astype(np.int64) - END)
     # Each string gets a border after its last event. It needs some future, and takes the commonest.
     symbols = np.insert(symbols[:-1], events.first[1:], len(used))

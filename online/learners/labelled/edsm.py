@@ -59,7 +59,7 @@ def _best_red(work: Merging, memo: _Memo, blue: int) -> Record:
                 memo.failed[slot] = blue
             elif agreed > best.agreed:
                 best.agreed, best.red = agreed, work.reds[i]
-    work.log[0, 1] += (work.reds[0] - best.tried) // 16
+    work.log[0, 1] += (work.reds[0] - best.tried) // 4
     best.tried = work.reds[0]
     return best
 

@@ -16,9 +16,8 @@ from msgspec import Meta
 
 from offbeat.online.automata.hidden.npfa import Edges, Npfa
 from offbeat.online.automata.strings import Strings
-from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
-from offbeat.online.learners.core.counts import tally
+from offbeat.online.learners.core.counts import some_events, tally
 from offbeat.online.learners.core.tree import COUNT, SYMBOL, TOTAL, Grown, grow
 from offbeat.online.learners.hidden.smoothing import npfa_of
 from offbeat.online.learners.job import Job
@@ -44,9 +43,7 @@ def tail_merging(
 
     Only nodes that `least` strings pass are tested, so it needs many strings that begin alike.
     """
-    events = strings.cut(_PIECE).with_ends()
-    if not len(events.symbols):
-        raise InputError("there must be at least one event to learn from")
+    events = some_events(strings.cut(_PIECE))
     tree = grow(events)
     totals = tree.nodes[:, TOTAL]
     tested = np.argsort(-totals, kind="stable")[: np.clip(np.count_nonzero(totals >= least), 1, _NODES)]
