@@ -4,6 +4,7 @@ import getpass
 import json
 import os
 import random
+import re
 import shutil
 import socket
 import subprocess
@@ -40,7 +41,10 @@ def until(condition, seconds=PATIENCE):
 
 
 def offbeat(*arguments, **options):
-    return subprocess.run([*OFFBEAT, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+    """The note about compilation is left out, because it depends on which tests have run before."""
+    done = subprocess.run([*OFFBEAT, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+    done.stderr = re.sub("offbeat: compiling for this machine.*\n", "", done.stderr)
+    return done
 
 
 def lines(records):

@@ -55,7 +55,12 @@ def run(
 @command
 def compile() -> None:
     """Compile the daemon's kernels now, not at its first start."""
-    _compile(InputOptions(), InputOptions(id="id"), InputOptions(format="text"), InputOptions(format="msgpack"))
+    _compile(
+        InputOptions(id="id"),
+        InputOptions(format="msgpack"),
+        InputOptions(format="strings"),
+        InputOptions(format="text", key=(r"re:job-\d+",)),
+    )
 
     from offbeat.online.sharing.rehearsal import rehearse
 

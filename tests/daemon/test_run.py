@@ -4,6 +4,7 @@ import asyncio
 import os
 import re
 import stat
+import subprocess
 
 import msgpack
 import pytest
@@ -140,3 +141,9 @@ def test_with_nowhere_to_cache_kernels_it_says_what_to_set():
     done = rig.offbeat("compile", env=os.environ | only_the_variable)
     assert (done.returncode, len(done.stderr.splitlines())) == (1, 1)
     assert "set NUMBA_CACHE_DIR" in done.stderr
+
+
+def test_it_compiles_once_and_says_so(tmp_path):
+    command, cache = [*rig.OFFBEAT, "parse", "-", "--format", "strings"], {"NUMBA_CACHE_DIR": str(tmp_path)}
+    runs = [subprocess.run(command, input=b"k,a b", capture_output=True, env=os.environ | cache) for _ in range(2)]
+    assert [(run.returncode, run.stderr.count(b"compiling")) for run in runs] == [(0, 1), (0, 0)]
