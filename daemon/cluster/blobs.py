@@ -15,9 +15,8 @@ class Blob(msgspec.Struct):
 
     sha256: str
     subject: str = ""
-    chunks: int = 0
-    first: int = 0
-    """The sequence number of the first chunk."""
+    chunks: list[int] = []
+    """Their sequence numbers."""
     data: bytes = b""
 
 
@@ -27,18 +26,23 @@ async def put(js: JetStream, subject: str, data: bytes, *, inline: bool = False)
         return Blob(digest, data=data)
     starts = range(0, len(data), size)
     numbers = [await js.publish(f"{subject}.{number}", data[at : at + size]) for number, at in enumerate(starts)]
-    return Blob(digest, subject, len(numbers), numbers[0])
+    return Blob(digest, subject, numbers)
 
 
 async def get(js: JetStream, stream: str, blob: Blob) -> bytes | None:
     """None if it has been replaced, removed or damaged."""
     pieces = [blob.data]
-    for number in range(blob.chunks):
+    for number in range(len(blob.chunks)):
         if not (stored := await js.last(stream, f"{blob.subject}.{number}")):
             return None
         pieces.append(stored.data)
     data = b"".join(pieces)
     return data if hashlib.sha256(data).hexdigest() == blob.sha256 else None
+
+
+async def remove(js: JetStream, stream: str, blob: Blob) -> None:
+    for sequence in blob.chunks:
+        await js.delete(stream, sequence)
 
 
 def squeeze(state: State) -> bytes:

@@ -52,7 +52,7 @@ class Exchange:
         self._streams, self._js, self._tenure, self._place = streams, streams.js, tenure, tenure.place
         self._worker, self._router, self._chores, self._troubles = worker, router, chores, troubles
         self._keys, self._blobs = f"{tenure.key}.{tenure.layout.tag}", f"{streams.work}.blob.{tenure.layout.tag}"
-        self.notes = f"{streams.work}.log.{tenure.layout.identity}.notes"
+        self._notes = f"{streams.work}.notes.{tenure.layout.identity}"
         self._news: dict[str, tuple[int, bytes]] = {}
         self._has_news = asyncio.Event()
         self._samples: dict[str, _Value] = {}
@@ -196,7 +196,7 @@ class Exchange:
     async def _publish_notes(self, notes: list[Note]) -> None:
         data = msgspec.msgpack.encode(notes)
         if len(data) <= self._js.chunk:
-            await self._js.publish(self.notes, data)
+            await self._js.publish(self._notes, data)
         elif len(notes) > 1:
             await self._publish_notes(notes[: len(notes) // 2])
             await self._publish_notes(notes[len(notes) // 2 :])
@@ -204,8 +204,11 @@ class Exchange:
             self._troubles.drop("outbox", 1, "an alert is larger than the server's max_payload, and was dropped")
 
     async def _take_notes(self) -> None:
-        """From the first that is left. Those in the last checkpoint are gone, and any that it has had do nothing."""
-        async with Tap(self._js, self._streams.log, self.notes, 0) as tap:
+        """If the server has lost some, it starts from the first. Those that it has had do nothing."""
+        stream, after = self._streams.notes, self._worker.marks.notes
+        async with Tap(
+            self._js, stream, self._notes, after * (after <= (await self._streams.bounds(stream))[1])
+        ) as tap:
             while True:
                 if taken := await tap.take(0.005):
                     notes = [note for each in taken for note in self._decoded(each.data, list[Note]) or []]

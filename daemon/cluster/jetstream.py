@@ -5,6 +5,7 @@ A call that timed out may have taken effect, and is made again. So whatever is p
 
 import asyncio
 import base64
+import math
 import ssl
 import time
 from collections.abc import Callable, Collection
@@ -20,6 +21,7 @@ from offbeat.daemon.tasks import first_of
 from offbeat.online.errors import SettingError, StateError
 
 NO_MESSAGE, NO_STREAM, WRONG_SEQUENCE = 10037, 10059, 10071
+_NOT_THERE = (NO_MESSAGE, 10043, 10057)
 _TIMEOUT = 3.0
 _GONE = 20.0
 """A stream that is not found for this long has been deleted. For a moment, an election can look the same."""
@@ -176,10 +178,16 @@ class JetStream:
             found = await self.next(stream, subject, after)  # It may be ours, from a try that got no answer.
             return found.sequence if found and found.data == data else None
 
-    async def purge(self, stream: str, subject: str, before: int = 0) -> None:
-        """With no `before`, all of the subject's messages."""
-        if before != 1:  # JetStream would take that for no limit.
-            await self.api(f"STREAM.PURGE.{stream}", filter=subject, seq=before)
+    async def delete(self, stream: str, sequence: int) -> None:
+        with suppress(Refusal):
+            await self.api(f"STREAM.MSG.DELETE.{stream}", _NOT_THERE, seq=sequence, no_erase=True)
+
+    async def sweep(self, stream: str, subject: str, before: float = math.inf) -> None:
+        """Delete the subject's messages one by one. A purge would be quicker, but when a server up to version 2.9.17
+        restarts in a cluster, it replays each recent purge as one of the whole stream (nats-server issue 4196)."""
+        after = 0
+        while (found := await self.next(stream, subject, after)) and found.sequence < before:
+            await self.delete(stream, after := found.sequence)
 
     async def _get(self, stream: str, **which: Any) -> Stored | None:
         try:

@@ -201,7 +201,6 @@ class Tenure:
                 ", with new options" * (old.terms.options != new.terms.options),
             )
             log.info("%s: dealt the partitions of %d workers to %d%s", self._streams.name, *change)
-            await self._js.purge(self._streams.log, f"{self._streams.work}.log.{old.tag}.>")
             with suppress(Refusal):
                 await self._js.attempt(f"$JS.API.CONSUMER.DELETE.{old.input}.{self.consumer(old)}", b"")
 

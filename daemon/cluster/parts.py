@@ -106,11 +106,20 @@ class Sequencer:
     def add(self, part: Part) -> None:
         if part.covers[-1][1] <= self.position:
             return
-        self._held.append((part, part.batch()))
+        self._held.append((part, self._unheard(part.batch())))
         for run in part.covers:
             heapq.heappush(self._ahead, run)
         while self._ahead and self._ahead[0][0] <= self.position + 1:
             self.position = max(self.position, heapq.heappop(self._ahead)[1])
+
+    def _unheard(self, batch: Batch) -> Batch:
+        """Without the messages that an earlier part stands for."""
+        firsts, lasts = np.array([(0, self.position), *sorted(self._ahead)]).T
+        heard = np.maximum.accumulate(lasts)
+        if not len(batch) or batch.lines[0] > heard[-1]:
+            return batch
+        fresh = batch.lines > heard[firsts.searchsorted(batch.lines, "right") - 1]
+        return batch if fresh.all() else batch[fresh]
 
     def release(self) -> tuple[Batch | None, list[Message], float | None]:
         """The events that are next, any messages that came with them, and when the first of them arrived."""
@@ -135,7 +144,7 @@ class Sequencer:
 
 
 def _merged(pieces: list[Batch]) -> Batch | None:
-    """In the order of their messages. A message that is in several is taken from one."""
+    """In the order of their messages."""
     if len(pieces) < 2:
         return pieces[0] if pieces else None
     pieces.sort(key=lambda piece: int(piece.lines[0]))
@@ -143,9 +152,7 @@ def _merged(pieces: list[Batch]) -> Batch | None:
     batch = Batch(**{name: _joined([getattr(each, name) for each in pieces]) for name in names})
     if all(one.lines[-1] < other.lines[0] for one, other in pairwise(pieces)):
         return batch
-    order = np.argsort(batch.lines, kind="stable")
-    lines, origins = batch.lines[order], np.repeat(np.arange(len(pieces)), list(map(len, pieces)))[order]
-    return batch[order[origins == origins[lines.searchsorted(lines)]]]
+    return batch[np.argsort(batch.lines, kind="stable")]
 
 
 def _joined(columns: Sequence[Any]) -> Any:

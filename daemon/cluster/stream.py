@@ -80,7 +80,7 @@ class WorkerStream(Stream):
         """`alone` says that the stream's thread is not running."""
         durable = self.worker.durable
         copy = copy_of(durable) if alone else await self.worker.call(copy_of, durable)
-        await self._vault.store(copy, self._exchange.notes)
+        await self._vault.store(copy)
 
     async def _intake(self) -> None:
         await first_of(self._route(), self._follow(), self._exchange.run(), self._store_when_due())

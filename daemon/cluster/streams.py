@@ -25,7 +25,8 @@ class Streams:
         self.js, self.name, self._options = js, name, options
         self.filters = [subject_of(topic, "--topic", wild=True) for topic in topics]
         self.out, self.work = f"{subject_of(options.out, '--out')}.{name}", f"{WORK}.{name}"
-        self.log, self.keys, self.history = (f"offbeat-{name}-{part}" for part in ("log", "keys", "history"))
+        parts = ("log", "notes", "keys", "history")
+        self.log, self.notes, self.keys, self.history = (f"offbeat-{name}-{part}" for part in parts)
         self.input = ""
         if clash := [each for each in self.filters if overlap(each, f"{self.out.removesuffix(name)}>")]:
             raise SettingError(f"--topic: {clash[0]} would include offbeat's own output, which JetStream keeps apart")
@@ -33,7 +34,8 @@ class Streams:
     async def create(self) -> None:
         room, work, out = int(self._options.retain * 1e9), self.work, self.out
         await self._create_input(room)
-        await self._create(self.log, [f"{work}.log.>"], max_age=_WEEK)
+        await self._create(self.log, [f"{work}.log.>"], max_age=_WEEK, max_bytes=room // 2)
+        await self._create(self.notes, [f"{work}.notes.>"], max_age=_WEEK, max_bytes=room // 10)
         await self._create(self.keys, [f"{work}.key.>", f"{work}.blob.>"], max_msgs_per_subject=1)
         await self._create(self.history, [f"{work}.history.>"])
         outputs: dict[str, tuple[list[str], dict[str, int]]] = {

@@ -47,23 +47,20 @@ class Vault:
         self._blobs = f"{streams.work}.blob"
         self._tidy = False
 
-    async def store(self, copy: State, notes: str) -> None:
+    async def store(self, copy: State) -> None:
         """Raises Fenced. What the checkpoint makes needless is removed only once the seat names it."""
         tenure, keys, worker = self._tenure, self._streams.keys, copy["pipeline"]["worker"]
-        before = tenure.seat.saved.files if tenure.seat.saved else {}
+        before = old.files if (old := tenure.seat.saved) else {}
         shelf = f"{self._blobs}.{tenure.layout.tag}.saved.{tenure.place.worker}"
         files = await self._put_files(f"{self._blobs}.{tenure.layout.tag}.file", before) if tenure.place.leads else {}
         state = await blobs.put(self._js, f"{shelf}.{secrets.token_hex(4)}", await in_thread(lambda: squeeze(copy)))
         await tenure.save(Saved(tenure.place, state, worker["sequencer"]["position"], worker["marks"]["log"], files))
 
-        # Each of these goes by sequence number or by name, so that it is harmless even from a worker since fenced out.
-        await self._js.purge(keys, f"{shelf}.>", state.first)
-        log_subject = f"{self._streams.work}.log.{tenure.layout.tag}.{tenure.place.worker}"
-        await self._js.purge(self._streams.log, log_subject, worker["marks"]["log"] + 1)
+        # Each of these goes by sequence number, so that it is harmless even from a worker since fenced out.
+        for blob in [old.state, *(before[name] for name in set(before) - set(files))] if old else []:
+            await blobs.remove(self._js, keys, blob)
+        await self._js.sweep(keys, f"{shelf}.>", state.chunks[0])
         if tenure.place.leads:
-            await self._js.purge(self._streams.log, notes, worker["marks"]["notes"] + 1)
-            for name in set(before) - set(files):
-                await self._js.purge(keys, f"{before[name].subject}.*")
             await self._forget_earlier_epochs()
 
     async def seed(self, state: State) -> Saved:
@@ -116,11 +113,10 @@ class Vault:
         layout, keys = self._tenure.layout, self._streams.keys
         if self._tidy or not await self._tenure.all_saved():
             return
-        await self._js.purge(keys, f"{self._blobs}.seed.>")
+        await self._js.sweep(keys, f"{self._blobs}.seed.>")
         for epoch in range(min((each.saved.place.epoch for each in layout.heritage), default=0), layout.epoch):
             for prefix in (self._blobs, self._tenure.key):
-                await self._js.purge(keys, f"{prefix}.{layout.identity}-{epoch}.>")
-            await self._js.purge(self._streams.log, f"{self._streams.work}.log.{layout.identity}-{epoch}.>")
+                await self._js.sweep(keys, f"{prefix}.{layout.identity}-{epoch}.>")
         self._tidy = True
 
 
@@ -166,6 +162,7 @@ def _inherit(
         if source.leaves_rest_to(place):
             outbox = {name: outbox.get(name, b"") + copy["outbox"].get(name, b"") for name in outbox | copy["outbox"]}
             archive += copy["archive"]
+            new.marks.notes = max(new.marks.notes, old.marks.notes)
     new.floors = floors if floors.max() > start else None
     return {"pipeline": new.state(), "outbox": outbox, "archive": archive}
 

@@ -117,7 +117,6 @@ def test_what_the_server_loses_is_counted_and_the_model_survives_in_the_folder(t
             team.reaches(len(events))
             until(lambda: team[0].status()["rejected"])
             assert team.stop() == [0]
-        assert client.api("STREAM.INFO.offbeat-default-log")["state"]["messages"] <= 2
         assert "pass --depth 5" in refusal(tmp_path, server.url, "--depth", "3")
         client.send(*[rig.lines(rig.session("lost", ["login"]))] * 7)
         client.api("STREAM.PURGE.offbeat-in")

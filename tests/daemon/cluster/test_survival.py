@@ -26,6 +26,11 @@ def checkpoints(client):
     return set(info["state"]["subjects"])
 
 
+def is_current(client, stream):
+    replicas = client.api(f"STREAM.INFO.{stream}")["cluster"].get("replicas", [])
+    return len(replicas) == 2 and all(each["current"] and not each.get("offline") for each in replicas)
+
+
 def assert_repeats_agree(records):
     versions = defaultdict(list)
     for record in records:
@@ -92,20 +97,30 @@ def test_changing_the_number_of_workers_loses_nothing(tmp_path, server, client):
     assert {subject.split(".")[4][-2:] for subject in checkpoints(client)} == {"-2"}
 
 
-def test_a_cluster_loses_a_node_under_load(stack, tmp_path, start_server):
+def test_a_cluster_loses_a_node_under_load_and_gets_it_back_whole(stack, tmp_path, start_server):
     servers = [stack.enter_context(server) for server in nats_rig.cluster(tmp_path)]
     urls = [server.url for server in servers]
-    client, team = stack.enter_context(Client(*urls)), stack.enter_context(Team(tmp_path, urls, 2))
+    client, team = (
+        stack.enter_context(Client(*urls)),
+        stack.enter_context(Team(tmp_path, urls, 2, "--checkpoint-every", "1")),
+    )
     (first, *rest), total, lengths = thirds(3000)
     client.send(*first)
+    before = checkpoints(client)
+    until(lambda: not checkpoints(client) & before, PATIENCE)
     info = client.api("STREAM.INFO.offbeat-default-log")
     assert info["config"]["num_replicas"] == 3
     load = threading.Thread(target=client.send, args=rest[0] + rest[1])
     load.start()
     team.reaches(events_in(first) + 500)
-    servers[int(info["cluster"]["leader"][-1])].kill()
+    (lost := servers[int(info["cluster"]["leader"][-1])]).kill()
     load.join()
     assert client.hears_ends(lengths) == set(lengths.items())
     assert team.reaches(total) == total
     assert_repeats_agree(client.records("scores"))
     assert all(ready(worker).status()["dropped"] == {} for worker in team.workers)
+
+    # Version 2.9.10 would now replay any purge of old checkpoints as one of every key, on this node alone.
+    stack.callback(lost.start().kill)
+    until(lambda: is_current(client, "offbeat-default-keys"), PATIENCE)
+    assert any(b"key.layout" in block.read_bytes() for block in lost.store.glob("**/offbeat-default-keys/msgs/*.blk"))
