@@ -37,9 +37,7 @@ class DaemonOptions(Struct, frozen=True, kw_only=True):
     ] = None
     secret_file: Annotated[
         str | None,
-        Meta(
-            description="On NATS: a file with the secret that signs commands. Default: the variable OFFBEAT_SECRET."
-        ),
+        Meta(description="On NATS: a file with the secret that signs commands. Default: the variable OFFBEAT_SECRET."),
     ] = None
     replicas: Annotated[
         int, Meta(ge=0, le=5, description="On NATS: copies of each new JetStream stream. 0 is 3 in a cluster, else 1.")

@@ -101,11 +101,12 @@ class Intake:
         return await self._worker.call(lambda: self._worker.durable.pipeline.sequencer.furthest)
 
     async def _repair_next(self) -> bool:
-        async with Tap(self._streams.js, self._streams.input, None, self._worker.input) as tap:
-            through = await self._keep(tap)
-        if through:
+        after = self._worker.input
+        async with Tap(self._streams.js, self._streams.input, None, after) as tap:
+            through = await self._keep(tap, after)
+        if through > after:
             await first_of(self._worker.until(lambda: self._worker.input >= through), self._stall())
-        return bool(through)
+        return through > after
 
     async def _alone(self) -> None:
         async def read() -> None:
@@ -116,18 +117,15 @@ class Intake:
                 self._reading = True
                 while True:
                     await self._worker.until(lambda: not self._worker.backlog)
-                    await self._keep(tap)
+                    position = await self._keep(tap, position)
 
         while not self.stopping.is_set():
             await first_of(read(), self._stall(), self.stopping.wait())
 
-    async def _keep(self, tap: Tap) -> int:
-        """Routes the tap's next messages to this worker. Returns the position that they reach, or 0."""
-        after, start = tap.after, self._start
-        deliveries = await tap.take(_LINGER)
-        through = deliveries[-1].sequence if deliveries else start
-        if through <= after:
-            return 0
-        tap.after = max(tap.after, through)
-        await self._router.keep(deliveries, after, through)
+    async def _keep(self, tap: Tap, after: int) -> int:
+        """Routes the tap's next messages to this worker. Returns the position that they reach."""
+        start, deliveries = self._start, [each for each in await tap.take(_LINGER) if each.sequence > after]
+        through = deliveries[-1].sequence if deliveries else max(start, after)
+        if through > after:
+            await self._router.keep(deliveries, after, through)
         return through

@@ -36,7 +36,7 @@ class Tap:
 
     def __init__(self, js: JetStream, stream: str, subject: str | None, after: int, shared: str | None = None) -> None:
         self._js, self._stream, self._subject, self._shared = js, stream, subject, shared
-        self.after = after
+        self._after = after
         self.pending = 0
         """How many messages the server last said were still to come."""
         self._name = ""
@@ -109,10 +109,10 @@ class Tap:
         sequence = int(about[2])
         if not self._shared:
             self._count += 1
-            self._broken |= int(about[3]) != self._count or sequence <= self.after
+            self._broken |= int(about[3]) != self._count or sequence <= self._after
         if self._shared or not self._broken:
             self._buffer.append(Delivery(sequence, subject, data, int(about[4]) / _NANO))
-            self.after, self.pending = sequence, int(about[5])
+            self._after, self.pending = sequence, int(about[5])
         self._left = max(self._left - 1, 0)
         self._news.set()
 
@@ -145,7 +145,7 @@ class Tap:
         """A private consumer lives on one server. If that is down, one of another name is likely to go elsewhere."""
         where = f"{self._stream}.{self._name}"
         config = {"name": self._name, "ack_policy": "none", "filter_subject": self._subject or ""}
-        start = {"deliver_policy": "by_start_sequence", "opt_start_seq": self.after + 1}
+        start = {"deliver_policy": "by_start_sequence", "opt_start_seq": self._after + 1}
         if self._shared:
             with suppress(Refusal):
                 await self._js.attempt(f"$JS.API.CONSUMER.INFO.{where}", b"")

@@ -99,6 +99,7 @@ def test_readers_with_a_memory_and_labelled_strings_give_what_one_daemon_would(t
         client.send(rig.lines({"key": f"q{n}", "symbols": ["a"] * n} for n in range(10, 30)), subject="words.x")
         verdicts = until(lambda: len(found := client.records("scores", "words")) == 20 and found, PATIENCE)
         assert {each["key"]: each["accept"] for each in verdicts} == {f"q{n}": n % 2 == 0 for n in range(10, 30)}
+        assert [worker.status()["dropped"] for worker in team.workers] == [{}, {}]
         assert "OFFBEAT_SECRET" in team[0].control("freeze", "--name", "home").stderr
 
     with Team(tmp_path / "elsewhere", server.url, 1, "--config", config, env={}) as team:
