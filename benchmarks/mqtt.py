@@ -105,7 +105,9 @@ def encoded(shape, events, encode):
 def cases(events, quick):
     if quick:
         return [("orders", events)]
-    others = [(shape, events) for shape in traffic.SHAPES if shape != "orders"]
+    others = [
+        (shape, events // 3 if shape == "1 KB lines" else events) for shape in traffic.SHAPES if shape != "orders"
+    ]
     return [("orders", events // 10), ("orders", events), ("orders", events * 10), *others]
 
 
@@ -117,21 +119,21 @@ def row(path, shape, events, ours, peer, theirs):
     )
 
 
-def single(quick=False):
-    for shape, size, rate in [*((*case, None) for case in cases(100_000, quick)), ("orders", 20_000, 5000)]:
+def single(quick):
+    for shape, size, rate in [*((*case, None) for case in cases(30_000, quick)), ("orders", 10_000, 5000)]:
         warm_up, messages, events = encoded(shape, size, partial(traffic.as_json, size=1))
         ours, theirs = daemon_seconds(warm_up, messages, rate=rate)[0], consumer_seconds("idle", messages, rate)
         row(f"one JSON event, {f'{rate:,}/s' if rate else 'at once'}", shape, events, ours, "idle consumer", theirs)
 
 
-def lines(quick=False):
+def lines(quick):
     for shape, size, each in [*((*case, 1000) for case in cases(500_000, quick)), ("orders", 500_000, 50)]:
         warm_up, messages, events = encoded(shape, size, partial(traffic.as_json, size=each))
         ours, theirs = daemon_seconds(warm_up, messages)[0], consumer_seconds("loads", messages)
         row(f"JSON Lines, {each:,} a message", shape, events, ours, "json.loads   ", theirs)
 
 
-def columns(quick=False):
+def columns(quick):
     for shape, size in cases(1_000_000, quick):
         warm_up, messages, events = encoded(shape, size, traffic.as_columns)
         ours = daemon_seconds(warm_up, messages, "--format", "msgpack")[0]
@@ -143,9 +145,9 @@ def spread(milliseconds):
     return f"median {median:.1f} ms, 99th percentile {high:.1f} ms, most {most:.1f} ms of {len(milliseconds):,}"
 
 
-def latency(quick=False):
+def latency(_quick):
     """Full load is the most messages a second that get through the broker and the daemon on this machine."""
-    seconds, encode = 5 if quick else 15, partial(traffic.as_json, size=1)
+    seconds, encode = 8, partial(traffic.as_json, size=1)
     warm_up, messages, events = encoded("orders", 200_000, encode)
     half = events / daemon_seconds(warm_up, messages)[1] / 2
     with consumer("echo", -1) as (_, port):
@@ -159,10 +161,10 @@ def latency(quick=False):
         print(f"event to alert at {name}, {rate:,.0f} messages a second: {spread(ours)}: {more:+.1f} ms", flush=True)
 
 
-def compaction(quick=False):
-    """A stream's first minutes, when it compacts most often, at 50,000 events a second."""
-    seconds = 6 if quick else 20
-    for shape in ["orders"] if quick else ["orders", "5,000 symbols", "one endless session"]:
+def compaction(quick):
+    """A stream's first seconds, when it compacts most often, at 50,000 events a second."""
+    seconds = 8
+    for shape in ["orders"] if quick else ["orders", "5,000 symbols"]:
         warm_up, messages, _ = encoded(shape, 50_000 * seconds, partial(traffic.as_json, size=50))
         highs = []
         for algorithm in ("pdfa", "none"):
@@ -173,9 +175,9 @@ def compaction(quick=False):
         print(f"compaction adds {highs[0] - highs[1]:+.1f} ms to the 99th percentile", flush=True)
 
 
-def idle(quick=False):
+def idle(_quick):
     with daemon() as (running, _):
-        before, seconds = running.cpu_seconds(), 10 if quick else 30
+        before, seconds = running.cpu_seconds(), 15
         time.sleep(seconds)
         print(f"idle: {(running.cpu_seconds() - before) / seconds:.2%} of a core, {running.megabytes():.0f} MB")
 
