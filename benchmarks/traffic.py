@@ -52,7 +52,7 @@ SHAPES = {
 
 def tables(shape, events):
     """About that many events, after a first table to warm up on."""
-    return islice(SHAPES[shape](), 1 + events // ROWS)
+    return islice(SHAPES[shape](), 1 + max(events // ROWS, 1))
 
 
 def as_json(table, size):
