@@ -13,6 +13,7 @@ import gzip
 import queue
 import random
 import re
+import signal
 import statistics
 import tempfile
 import time
@@ -21,10 +22,13 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks import traffic
 from tests import nats_rig, rig
 
 COUNTS = (1, 2, 4)
+STEADY = 100_000
 BLOCK = re.compile(r"blk_-?\d+")
 
 
@@ -63,40 +67,58 @@ def stored_bytes(client, stream):
     return client.api(f"STREAM.INFO.{stream}")["state"]["bytes"]
 
 
-def spend(workers, tables, options):
-    """Microseconds an event in the workers and in the server, and the bytes an event that were written to the logs."""
-    warm = len(tables) // 6
+def spend(workers, tables, options, rate=None):
+    """Microseconds an event in the workers and in the server, and the bytes an event that were written to the logs.
+
+    With no `rate`, all input is waiting when the workers get to it, so that each number of them works at capacity.
+    The server's time then leaves out storing the input, which is the last figure.
+    """
     with site(workers, *options) as (server, client, team):
 
-        def work(some):
-            events = team.total() + sum(count for count, _ in some)
-            client.pour([message for _, messages in some for message in messages])
-            # Asking for the status costs the workers something too.
-            while team.total() < events or team.total("outbox_bytes"):
-                time.sleep(0.25)
-            return sum(worker.cpu_seconds() for worker in team.workers), server.cpu_seconds()
+        def clocks():
+            own = sum(worker.cpu_seconds() for worker in team.workers)
+            return np.array([own, server.cpu_seconds(), stored_bytes(client, "offbeat-default-log") / 1e6])
 
-        work(tables[:warm])
+        def work(some):
+            count, messages = sum(count for count, _ in some), [each for _, table in some for each in table]
+            events, first = team.total() + count, clocks()
+            if rate:
+                start, due = clocks(), time.monotonic()
+                for message in messages:
+                    time.sleep(max((due := due + count / len(messages) / rate) - time.monotonic(), 0))
+                    client.pour([message])
+            else:
+                team.signal(signal.SIGSTOP)
+                client.pour(messages)
+                start = clocks()
+                team.signal(signal.SIGCONT)
+            while team.total() < events or team.total("outbox_bytes"):
+                time.sleep(0.25)  # Asking costs the workers something too.
+            assert team.total() == events
+            return 1e6 * np.append(clocks() - start, start[1] - first[1]) / count
+
+        work(tables[: len(tables) // 6])
         time.sleep(3)
-        before, logged = work([]), stored_bytes(client, "offbeat-default-log")
-        after, events = work(tables[warm:]), sum(count for count, _ in tables[warm:])
-        logged = stored_bytes(client, "offbeat-default-log") - logged
-        assert team.total() == sum(count for count, _ in tables)
-        return *(1e6 * (late - early) / events for early, late in zip(before, after, strict=True)), logged / events
+        return work(tables[len(tables) // 6 :])
+
+
+def compare(title, runs, *how):
+    """The runs take turns, and the cheapest of each counts: other work on the machine only ever adds."""
+    print(title, flush=True)
+    rounds = [[spend(workers, *how) for workers in COUNTS] for _ in range(runs)]
+    costs = np.min(rounds, axis=0)
+    for workers, (own, server, logged, storing) in zip(COUNTS, costs, strict=True):
+        ratios = f"{own / costs[0, 0]:.2f}x, with the server {(own + server) / costs[0, :2].sum():.2f}x"
+        print(f"  {workers}: {own:.2f} µs, server {server:.2f} + {storing:.2f} µs ({ratios}); log {logged:.0f} bytes")
 
 
 def cpu(quick):
-    for name, shape, events, form, options in workloads(quick):
+    for number, (name, shape, events, form, options) in enumerate(workloads(quick)):
         tables = [(len(table["key"]), form(table)) for table in traffic.tables(shape, events)]
         size = sum(len(message) for _, messages in tables for message in messages) / events
-        print(f"{name} ({size:.0f} bytes an event)")
-        rounds = [[spend(workers, tables, options) for workers in COUNTS] for _ in range(1 if quick else 3)]
-        costs = [
-            [statistics.median(figure) for figure in zip(*runs, strict=True)] for runs in zip(*rounds, strict=True)
-        ]
-        for workers, (own, server, logged) in zip(COUNTS, costs, strict=True):
-            ratios = f"{own / costs[0][0]:.2f}x, with the server {(own + server) / sum(costs[0][:2]):.2f}x"
-            print(f"  {workers}: {own:.2f} µs, server {server:.2f} µs ({ratios}); log {logged:.0f} bytes", flush=True)
+        compare(f"{name} ({size:.0f} bytes an event)", 1 if quick else 3, tables, options)
+        if number == 0 and not quick:
+            compare(f"the same at a steady {STEADY:,} events a second", 1, tables[:120], options, STEADY)
 
 
 def latency():

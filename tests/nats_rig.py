@@ -5,6 +5,7 @@ import base64
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -78,9 +79,12 @@ class Team(ExitStack):
         until(lambda: self.total() >= events, seconds)
         return self.total()
 
-    def stop(self):
+    def signal(self, number):
         for worker in self.workers:
-            worker.process.terminate()
+            worker.process.send_signal(number)
+
+    def stop(self):
+        self.signal(signal.SIGTERM)
         return [worker.process.wait(60) for worker in self.workers]
 
 

@@ -33,8 +33,9 @@ T = TypeVar("T")
 _SHARE_EVERY = 2.0
 _SHARE_GROWTH = 1.5
 """A young worker also shares whenever its events have grown by this factor."""
-_SHARE_REST = 25
-"""Between shares it rests this many times as long as one took, for each worker that must take it in."""
+_SHARE_REST, _YOUNG_REST = 150, 10
+"""Between shares it rests this many times as long as one took to make, for each worker that must take it in. That
+holds sharing to about a hundredth of a core."""
 _POOL_PATIENCE = 30.0
 """Worker 0 compacts once half of the workers have sent new samples, or one has waited this long."""
 _LOOK = 0.25
@@ -67,14 +68,17 @@ class Exchange:
         jobs += [self._take_commands()] if self._worker.orders.has_secret else []
         await first_of(*jobs)
 
-    async def _set(self, name: str, state: State | Callable[[], State], *, inline: bool = True) -> None:
-        def packed() -> tuple[bytes, int]:
-            made = state() if callable(state) else state
-            return squeeze(made), made["revision"]
+    async def _set(self, name: str, state: State | Callable[[], State], *, inline: bool = True) -> float:
+        """Returns the CPU time that it took to make."""
 
-        data, revision = await in_thread(packed)
+        def packed() -> tuple[bytes, int, float]:
+            started, made = time.thread_time(), state() if callable(state) else state
+            return squeeze(made), made["revision"], time.thread_time() - started
+
+        data, revision, seconds = await in_thread(packed)
         blob = await blobs.put(self._js, f"{self._blobs}.{name}", data, inline=inline)
         await self._js.publish(f"{self._keys}.{name}", msgspec.msgpack.encode(_Value(blob, revision)))
+        return seconds
 
     def _decoded(self, data: bytes, kind: type[T]) -> T | None:
         try:
@@ -121,7 +125,7 @@ class Exchange:
     async def _share(self) -> None:
         # A share that the last run owed is due at once.
         worker, start = self._worker, self._worker.durable.status.events
-        shared, due = (start, -1, -1), 0.0
+        shared, last, cost = (start, -1, -1), -_SHARE_EVERY, 0.0
 
         def copy() -> tuple[State, float]:
             started = time.thread_time()
@@ -129,13 +133,14 @@ class Exchange:
 
         def is_due() -> bool:
             grown = worker.durable.status.events - start >= max(_SHARE_GROWTH * (shared[0] - start), 100)
-            return self._progress() != shared and (grown or time.monotonic() >= due)
+            rest = _YOUNG_REST * cost if grown else max(_SHARE_EVERY, _SHARE_REST * cost)
+            return self._progress() != shared and time.monotonic() - last >= rest
 
         while True:
             await worker.until(is_due)  # Ticks make sure that this is asked each second.
             shared, (share, seconds) = self._progress(), await worker.call(copy)
-            await self._set(f"share.{self._place.worker}", share)
-            due = time.monotonic() + max(_SHARE_EVERY, _SHARE_REST * self._place.workers * seconds)
+            seconds += await self._set(f"share.{self._place.worker}", share)
+            last, cost = time.monotonic(), seconds * self._place.workers
 
     def _progress(self) -> tuple[int, int, int]:
         status = self._worker.durable.status
@@ -210,7 +215,7 @@ class Exchange:
             self._js, stream, self._notes, after * (after <= (await self._streams.bounds(stream))[1])
         ) as tap:
             while True:
-                if taken := await tap.take(0.005):
+                if taken := await tap.take():
                     notes = [note for each in taken for note in self._decoded(each.data, list[Note]) or []]
                     await self._worker.submit(Notes(notes, taken[-1].sequence))
 

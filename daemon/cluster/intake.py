@@ -1,6 +1,7 @@
 """Keeps input flowing into the logs: takes this worker's turns at the input, and repairs the gaps in its own log."""
 
 import asyncio
+import random
 import time
 from collections import deque
 
@@ -12,8 +13,9 @@ from offbeat.daemon.cluster.worker import LogWorker
 from offbeat.daemon.tasks import first_of
 from offbeat.online.errors import StateError
 
-_LINGER = 0.004
-"""For each worker. Every turn writes to every log, so with more workers a turn should carry more."""
+_PART_EVERY, _LONGEST_REST = 0.015, 1.0
+_BURST = 2
+"""How many turns a router that has rested may take before it must again."""
 _LOOK, _OVERDUE = 0.5, 1.0
 """Input that was in the stream this long ago should have been applied."""
 _STALLED = 1.5
@@ -75,15 +77,19 @@ class Intake:
             await first_of(self._take_turns(tap), self._repair())
 
     async def _take_turns(self, tap: Tap) -> None:
-        taken = []
+        """A turn writes to every log, so it has a cost for each worker. Unless input is piling up, the routers rest
+        between turns, so that all of them together write about as many parts a second as one alone."""
+        taken, rest, free = [], min(_PART_EVERY * self._tenure.place.workers**2, _LONGEST_REST), 0.0
 
         async def take() -> None:
-            if tap.idle:  # Only then, because the others wait for whatever it holds.
-                await self._worker.until(lambda: not self._worker.backlog)
-            taken.extend(await tap.take(_LINGER * self._tenure.place.workers))
+            await asyncio.sleep(0 if tap.pending else max(free - time.monotonic() - _BURST * rest, 0))
+            await self._worker.until(lambda: not self._worker.backlog)
+            taken.extend(await tap.take())
 
         while not self.stopping.is_set():
             await first_of(take(), self.stopping.wait())
+            if taken and not tap.pending:
+                free = max(free, time.monotonic()) + rest * random.uniform(0.5, 1.5)
             await self._router.deal(taken)
             taken.clear()
         await self._router.deal(await tap.drain())
@@ -118,13 +124,14 @@ class Intake:
                 while True:
                     await self._worker.until(lambda: not self._worker.backlog)
                     position = await self._keep(tap, position)
+                    await asyncio.sleep(0 if tap.pending else _PART_EVERY)
 
         while not self.stopping.is_set():
             await first_of(read(), self._stall(), self.stopping.wait())
 
     async def _keep(self, tap: Tap, after: int) -> int:
         """Routes the tap's next messages to this worker. Returns the position that they reach."""
-        start, deliveries = self._start, [each for each in await tap.take(_LINGER) if each.sequence > after]
+        start, deliveries = self._start, [each for each in await tap.take() if each.sequence > after]
         through = deliveries[-1].sequence if deliveries else max(start, after)
         if through > after:
             await self._router.keep(deliveries, after, through)

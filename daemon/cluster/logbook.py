@@ -26,7 +26,6 @@ Own: TypeAlias = Tick | Swap | Share | Automaton | Notes | Signed
 
 _ABANDONED = 60.0
 """The rest of a part is not waited for after this long. Its router has died, and the gap is repaired."""
-_LINGER = 0.002
 
 
 class _Piece(msgspec.Struct, array_like=True):
@@ -89,7 +88,7 @@ class Follower:
 
     async def run(self, apply: Callable[[Logged], Awaitable[None]]) -> None:
         while True:
-            async for entry in self._entries(await self.tap.take(_LINGER)):
+            async for entry in self._entries(await self.tap.take()):
                 await apply(entry)
 
     async def _entries(self, deliveries: list[Delivery]) -> AsyncIterator[Logged]:

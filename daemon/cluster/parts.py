@@ -4,7 +4,6 @@ Routers race, so parts reach a log in any order, and some twice. Each says which
 it holds none of their events. The owner lets events through only in the order of the input, and only once.
 """
 
-import heapq
 from collections.abc import Sequence
 from dataclasses import fields
 from itertools import pairwise
@@ -18,19 +17,22 @@ from offbeat.online.batch import NOTHING, Batch, Column
 from offbeat.online.jit import Array
 from offbeat.online.state import State
 
-Runs: TypeAlias = list[tuple[int, int]]
-"""Sequence numbers, as the first and last of each unbroken run."""
+Runs: TypeAlias = Array
+"""Sequence numbers, as a row of the first and last of each unbroken run."""
 Numbers: TypeAlias = tuple[str, bytes]
 Texts: TypeAlias = tuple[list[str], Numbers]
 
 
 class Part(msgspec.Struct, tag="part", array_like=True):
-    covers: Runs
+    first: int
+    last: int
+    covers: Numbers
+    """The runs of messages that it stands for, less `first`."""
     revision: int
     """Of the vocabulary that the symbols are ids in."""
     arrived: float
     sequences: Numbers
-    """Of each event's message, less the first that is covered."""
+    """Of each event's message, less `first`."""
     keys: Texts
     symbols: Numbers
     times: bytes
@@ -48,14 +50,20 @@ class Part(msgspec.Struct, tag="part", array_like=True):
         """The batch's symbol codes are ids, and its `lines` are its messages' sequence numbers."""
         keys, sources = _texts(batch.keys), _texts(batch.sources)
         ids, raw = (None if column is None else _texts(column) for column in (batch.ids, batch.raw))
-        times, flags = batch.times.astype("<f8").tobytes(), batch.flags.astype(np.uint8).tobytes()
-        sequences, symbols = _numbers(batch.lines - covers[0][0]), _numbers(batch.symbols.codes)
-        return cls(covers, revision, arrived, sequences, keys, symbols, times, flags, sources, ids, raw, messages)
+        times, flags = (
+            batch.times.astype("<f8", copy=False).tobytes(),
+            batch.flags.astype(np.uint8, copy=False).tobytes(),
+        )
+        first, last = int(covers[0, 0]), int(covers[-1, 1])
+        runs, sequences, symbols = map(_numbers, (covers - first, batch.lines - first, batch.symbols.codes))
+        return cls(
+            first, last, runs, revision, arrived, sequences, keys, symbols, times, flags, sources, ids, raw, messages
+        )
 
     def batch(self) -> Batch:
         ids, raw = (None if texts is None else _column(texts) for texts in (self.ids, self.raw))
         times, flags = np.frombuffer(self.times, "<f8"), np.frombuffer(self.flags, np.uint8)
-        lines = _array(self.sequences, np.int64) + self.covers[0][0]
+        lines = _array(self.sequences, np.int64) + self.first
         symbols = Column((), _array(self.symbols, np.int32))
         return Batch(_column(self.keys), symbols, times, flags, _column(self.sources), lines, ids, raw)
 
@@ -63,9 +71,7 @@ class Part(msgspec.Struct, tag="part", array_like=True):
 def runs_of(sequences: Array) -> Runs:
     """They must ascend."""
     breaks = np.flatnonzero(np.diff(sequences) != 1)
-    return list(
-        zip(sequences[np.append(0, breaks + 1)].tolist(), sequences[np.append(breaks, -1)].tolist(), strict=True)
-    )
+    return np.column_stack([sequences[np.append(0, breaks + 1)], sequences[np.append(breaks, -1)]])
 
 
 def _numbers(array: Array) -> Numbers:
@@ -79,13 +85,13 @@ def _array(numbers: Numbers, kind: type) -> Array:
 
 def _texts(column: Column) -> Texts:
     """Only the values that are used."""
-    used = np.zeros(len(column.values) + 1, np.bool_)
-    used[column.codes] = True
+    codes, used = column.codes.astype(np.intp), np.zeros(len(column.values) + 1, np.bool_)
+    used[codes if len(column.values) > 1 else 0] = True
     if used[:-1].all():
         return list(column.values), _numbers(column.codes)
     kept, places = np.flatnonzero(used[:-1]), np.full(len(used), NOTHING, np.int32)
     places[kept] = np.arange(len(kept))
-    return list(map(column.values.__getitem__, kept.tolist())), _numbers(places[column.codes])
+    return list(map(column.values.__getitem__, kept.tolist())), _numbers(places.take(codes))
 
 
 def _column(texts: Texts) -> Column:
@@ -96,29 +102,31 @@ class Sequencer:
     def __init__(self, position: int = 0) -> None:
         self.position = self._released = position
         """All input up to here has come."""
-        self._ahead: Runs = []
+        self._heard: Runs = np.array([[0, position]])
+        """All that has come. The first run ends at `position`."""
         self._held: list[tuple[Part, Batch]] = []
 
     @property
     def furthest(self) -> int:
-        return max((last for _, last in self._ahead), default=self.position)
+        return int(self._heard[-1, 1])
 
     def add(self, part: Part) -> None:
-        if part.covers[-1][1] <= self.position:
+        if part.last <= self.position:
             return
         self._held.append((part, self._unheard(part.batch())))
-        for run in part.covers:
-            heapq.heappush(self._ahead, run)
-        while self._ahead and self._ahead[0][0] <= self.position + 1:
-            self.position = max(self.position, heapq.heappop(self._ahead)[1])
+        runs = np.concatenate([self._heard, _array(part.covers, np.int64).reshape(-1, 2) + part.first])
+        runs = runs[np.argsort(runs[:, 0], kind="stable")]
+        reached = np.maximum.accumulate(runs[:, 1])
+        breaks = np.flatnonzero(runs[1:, 0] > reached[:-1] + 1)
+        self._heard = np.column_stack([runs[np.append(0, breaks + 1), 0], reached[np.append(breaks, -1)]])
+        self.position = int(self._heard[0, 1])
 
     def _unheard(self, batch: Batch) -> Batch:
         """Without the messages that an earlier part stands for."""
-        firsts, lasts = np.array([(0, self.position), *sorted(self._ahead)]).T
-        heard = np.maximum.accumulate(lasts)
-        if not len(batch) or batch.lines[0] > heard[-1]:
+        if not len(batch) or batch.lines[0] > self.furthest:
             return batch
-        fresh = batch.lines > heard[firsts.searchsorted(batch.lines, "right") - 1]
+        firsts, lasts = self._heard.T
+        fresh = batch.lines > lasts[firsts.searchsorted(batch.lines, "right") - 1]
         return batch if fresh.all() else batch[fresh]
 
     def release(self) -> tuple[Batch | None, list[Message], float | None]:
@@ -126,8 +134,8 @@ class Sequencer:
         span, self._released = [self._released + 1, self.position + 1], self.position
         if span[0] == span[1]:
             return None, [], None
-        due = [(part, batch) for part, batch in self._held if part.covers[0][0] < span[1]]
-        self._held = [(part, batch) for part, batch in self._held if part.covers[-1][1] >= span[1]]
+        due = [(part, batch) for part, batch in self._held if part.first < span[1]]
+        self._held = [(part, batch) for part, batch in self._held if part.last >= span[1]]
         messages = {number: each for part, _ in due for number, each in part.messages if span[0] <= number < span[1]}
         pieces = [batch[slice(*batch.lines.searchsorted(span))] for _, batch in due]
         batch = _merged([piece for piece in pieces if len(piece)])
@@ -138,7 +146,7 @@ class Sequencer:
         return {"position": self.position, "held": msgspec.msgpack.encode([part for part, _ in self._held])}
 
     def restore(self, state: State) -> None:
-        self.position = self._released = state["position"]
+        self.position = self._released = self._heard[0, 1] = state["position"]
         for part in msgspec.msgpack.decode(state["held"], type=list[Part]):
             self.add(part)
 

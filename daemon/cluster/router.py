@@ -38,6 +38,7 @@ class Router:
     ) -> None:
         self._writer, self._syllabus, self._troubles = writer, syllabus, troubles
         self._place, self._classifies = pipeline.engine.place, pipeline.engine.classifies
+        self._owners = self._place.owners(np.arange(LABELLED + 1)).astype(np.int16)
         self._topic_of = topic_reader(streams.filters)
         self.reader = Reader(pipeline.recipe.inputs, troubles.reject)
         self.vocabulary = Agreed(self.reader.vocabulary())
@@ -58,7 +59,9 @@ class Router:
         if lost := through - after - len(deliveries):
             advice = "raise its limits, or keep the workers running"
             self._troubles.drop("broker", lost, f"{lost:,} messages left the input stream unread: {advice}")
-        await self._route(deliveries, [(after + 1, through)], range(self._place.worker, self._place.worker + 1))
+        await self._route(
+            deliveries, np.array([[after + 1, through]]), range(self._place.worker, self._place.worker + 1)
+        )
 
     async def catch_up(self, revision: int) -> None:
         """Hold `turn`."""
@@ -117,8 +120,8 @@ class Router:
         pieces = {0: batch}
         if self._place.workers > 1:
             partitions = partitions_in(batch, self._classifies)
-            owners, everywhere = self._place.owners(partitions), partitions == LABELLED
-            rare = self._census.rare_rows(np.where(everywhere, NOTHING, ids))
+            owners, everywhere = self._owners.take(partitions), partitions == LABELLED
+            rare = self._census.rare_rows(np.where(everywhere, NOTHING, ids) if everywhere.any() else ids)
             pieces = {worker: with_echoes(batch, (owners == worker) | everywhere, rare) for worker in workers}
         about = covers, self.vocabulary.revision, arrived, kept
         return {worker: msgspec.msgpack.encode(Part.of(piece, *about)) for worker, piece in pieces.items()}

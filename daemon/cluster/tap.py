@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import time
 from contextlib import suppress
 from typing import NamedTuple, Self
 
@@ -17,6 +16,7 @@ _MESSAGES, _BYTES = 10_000, 4 << 20
 """How much one pull asks for."""
 _EXPIRY, _GRACE = 2.0, 2.0
 """A pull ends after this long. If the server does not say so in time, the consumer is taken to be lost."""
+_QUIET = 0.3
 _NANO = 10**9
 
 
@@ -44,7 +44,7 @@ class Tap:
         self._buffer: list[Delivery] = []
         self._news = asyncio.Event()
         self._count = self._left = self._connection = 0
-        self._deadline, self._broken = 0.0, True
+        self._broken = True
 
     async def __aenter__(self) -> Self:
         await self._open()
@@ -53,21 +53,19 @@ class Tap:
     async def __aexit__(self, *_: object) -> None:
         await self._close()
 
-    @property
-    def idle(self) -> bool:
-        """Whether it holds no message, and expects none."""
-        return not self._left and not self._buffer
-
-    async def take(self, linger: float = 0.0) -> list[Delivery]:
-        """What has come, or nothing if a pull has ended empty. It lingers for as long as more keeps coming."""
-        if not self._buffer:
-            await self._wait()
-        size, until = 0, time.monotonic() + 20 * linger
-        while linger and self._left and size < (size := len(self._buffer)) and time.monotonic() < until:
-            await asyncio.sleep(linger)
-            if not self.pending:
-                break
-        taken, self._buffer = self._buffer, []
+    async def take(self) -> list[Delivery]:
+        """One pull: all that there is, within limits, as soon as there is anything. It may end with nothing."""
+        if not (self._buffer or self._left):
+            await self._pull()
+        size = -1
+        # The server says nothing of a pull that ends with exactly its bytes.
+        while self._left and not self._broken and size < (size := len(self._buffer)):
+            self._news.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_QUIET if size else _EXPIRY + _GRACE):
+                    await self._news.wait()
+        self._broken |= bool(self._left and not self._buffer)
+        self._left, taken, self._buffer = 0, self._buffer, []
         return taken
 
     async def drain(self) -> list[Delivery]:
@@ -79,25 +77,13 @@ class Tap:
         self._inbox, self._left, taken, self._buffer = None, 0, self._buffer, []
         return taken
 
-    async def _wait(self) -> None:
+    async def _pull(self) -> None:
         if self._broken or self._connection != self._js.connections:
             await self._open()
-        self._news.clear()
-        if not self._left:
-            await self._pull()
-        if self._buffer or self._broken:
-            return
-        try:
-            async with asyncio.timeout(self._deadline - time.monotonic()):
-                await self._news.wait()
-        except TimeoutError:
-            self._broken = True
-
-    async def _pull(self) -> None:
         assert self._inbox is not None
         most = max(_BYTES, 2 * self._js.client.max_payload)
-        request = {"batch": _MESSAGES, "max_bytes": most, "expires": int(_EXPIRY * _NANO)}
-        self._left, self._deadline = _MESSAGES, time.monotonic() + _EXPIRY + _GRACE
+        request = {"batch": _MESSAGES, "max_bytes": most, "expires": int(_EXPIRY * _NANO), "no_wait": True}
+        self._left = _MESSAGES
         try:
             subject = f"$JS.API.CONSUMER.MSG.NEXT.{self._stream}.{self._name}"
             await self._js.client.publish(subject, msgspec.json.encode(request), reply=self._inbox.subject)
@@ -114,7 +100,8 @@ class Tap:
             self._buffer.append(Delivery(sequence, subject, data, int(about[4]) / _NANO))
             self._after, self.pending = sequence, int(about[5])
         self._left = max(self._left - 1, 0)
-        self._news.set()
+        if not self._left or len(self._buffer) <= 1 or self._broken:
+            self._news.set()
 
     async def _on_status(self, message: Msg) -> None:
         headers = message.headers or {}
@@ -122,6 +109,8 @@ class Tap:
             return
         if headers.get("Status") == "408":
             self.pending = 0
+            if "Pending" in headers.get("Description", ""):  # Other taps' pulls will take all that there is.
+                await asyncio.sleep(0.01)
         elif "MaxBytes" not in headers.get("Description", "") and "Batch" not in headers.get("Description", ""):
             await asyncio.sleep(0.1)
             self._broken = True

@@ -38,7 +38,7 @@ class Census:
         known = self._counts[: len(counts)]
         is_rare = (counts > 0) & (known <= max(_FEW, _RARE * self._total))
         is_rare[:1] = False
-        rows = np.flatnonzero(is_rare[ids + 1]) if is_rare.any() else np.zeros(0, np.int64)
+        rows = np.flatnonzero(is_rare.take(ids + 1)) if is_rare.any() else np.zeros(0, np.int64)
         return np.sort(rows[np.argsort(known[ids[rows] + 1], kind="stable")[: len(ids) // _ONE_IN + _BESIDES]])
 
 
