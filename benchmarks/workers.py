@@ -1,6 +1,6 @@
 """Workers on a real NATS server, with default settings. Linux only.
 
-    python -m benchmarks.workers [cpu] [latency] [detection --data DIR] [--quick]
+    python -m benchmarks.workers [cpu] [latency] [detection --data DIR] [--runs N] [--quick]
 
 cpu        the CPU time that 1, 2 and 4 workers spend on an event, and the server beside them. Every process shares
            this machine's cores, so it says nothing about how the rate would grow with more machines
@@ -112,11 +112,11 @@ def compare(title, runs, *how):
         print(f"  {workers}: {own:.2f} µs, server {server:.2f} + {storing:.2f} µs ({ratios}); log {logged:.0f} bytes")
 
 
-def cpu(quick):
+def cpu(runs, quick):
     for number, (name, shape, events, form, options) in enumerate(workloads(quick)):
         tables = [(len(table["key"]), form(table)) for table in traffic.tables(shape, events)]
         size = sum(len(message) for _, messages in tables for message in messages) / events
-        compare(f"{name} ({size:.0f} bytes an event)", 1 if quick else 3, tables, options)
+        compare(f"{name} ({size:.0f} bytes an event)", runs, tables, options)
         if number == 0 and not quick:
             compare(f"the same at a steady {STEADY:,} events a second", 1, tables[:120], options, STEADY)
 
@@ -142,10 +142,11 @@ def latency():
             print(f"; an idle worker takes {idle:.1%} of a core and {team[0].megabytes():.0f} MB", flush=True)
 
 
-def f1(workers, history, records, abnormal):
-    """The log has no end marks, so each block is ended after the last line, as `--complete` ends it."""
+def f1(workers, history, records, abnormal, seed):
+    """The log has no end marks, so each block is ended after the last line, as `--complete` ends it, in an
+    order that the seed decides."""
     keys = list(dict.fromkeys(record["key"] for record in records))
-    random.Random(0).shuffle(keys)
+    random.Random(seed).shuffle(keys)
     with site(workers, "--text", "line", history=history) as (_, client, team):
         events = team.total() + len(records)
         for message in rig.payloads(records, 500) + rig.payloads([{"key": key, "end": True} for key in keys], 50):
@@ -157,7 +158,7 @@ def f1(workers, history, records, abnormal):
     return 200 * len(flagged & faults) / (len(flagged) + len(faults))
 
 
-def detection(data, quick):
+def detection(data, runs, quick):
     with gzip.open(data / "hdfs_raw/labels.csv.gz", "rt") as rows:
         abnormal = {row.split(",")[0] for row in rows if row.strip().endswith("Anomaly")}
     with gzip.open(data / "hdfs_raw/hdfs.log.gz", "rt") as rows:
@@ -172,7 +173,7 @@ def detection(data, quick):
         for name, *split in (("trained on half", history, rest), ("cold start", None, log)):
             print(f"{name}, {'with' if timed else 'without'} the log's times")
             for workers in (1, 4):
-                scores = [f1(workers, *split, abnormal) for _ in range(1 if quick else 3)]
+                scores = [f1(workers, *split, abnormal, seed) for seed in range(runs)]
                 print(f"  {workers}: F1 {', '.join(f'{score:.2f}' for score in scores)}", flush=True)
 
 
@@ -185,10 +186,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART")
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--quick", action="store_true", help="one run of each, and only the first workload")
+    parser.add_argument("--quick", action="store_true", help="only the first workload of each part")
+    parser.add_argument("--runs", type=int, default=3)
     given = parser.parse_args()
-    parts = {"cpu": lambda: cpu(given.quick), "latency": latency}
-    parts |= {"detection": lambda: detection(given.data, given.quick)} if given.data else {}
+    parts = {"cpu": lambda: cpu(given.runs, given.quick), "latency": latency}
+    parts |= {"detection": lambda: detection(given.data, given.runs, given.quick)} if given.data else {}
     if unknown := set(given.parts) - set(parts):
         parser.error(f"{unknown.pop()}: choose from cpu, latency and, with --data, detection")
     for part in given.parts or parts:
