@@ -2,7 +2,15 @@
 
 import ctypes
 
-_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
+_libc = ctypes.CDLL(None)
+_trim = getattr(_libc, "malloc_trim", None)
+_ARENA_MAX = -8
+
+
+def share_one_heap() -> None:
+    """Otherwise glibc gives each thread its own, and what one has freed is of no use to the others."""
+    if _trim:
+        _libc.mallopt(_ARENA_MAX, 1)
 
 
 def give_back() -> None:

@@ -12,7 +12,7 @@ from offbeat.daemon.bus.address import Address, resolve
 from offbeat.daemon.bus.embedded import embedded
 from offbeat.daemon.bus.mqtt import Mqtt
 from offbeat.daemon.config import Config, StreamConfig
-from offbeat.daemon.memory import give_back
+from offbeat.daemon.memory import give_back, share_one_heap
 from offbeat.daemon.pipeline import Recipe
 from offbeat.daemon.receivers import receivers
 from offbeat.daemon.receivers.base import Origin
@@ -101,6 +101,7 @@ def stop_on_signals() -> asyncio.Event:
 
 
 async def serve(config: Config) -> None:
+    share_one_heap()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # Compilation cannot be interrupted politely.
     async with opened(config) as daemon:
         await daemon.run(stop_on_signals())

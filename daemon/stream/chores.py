@@ -106,6 +106,7 @@ class Chores:
         if not (is_old or durable.replay_seconds >= REPLAY_SECONDS or durable.replay_bytes >= most):
             return False
         self._checkpointed = -self._options.checkpoint_every  # So that it stays due if it fails.
+        await in_thread(give_back)  # The copy comes on top of whatever is held now.
         await in_thread(await self._worker.call(durable.checkpoint))
         await self._worker.call(durable.settle)
         await in_thread(give_back)
