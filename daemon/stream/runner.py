@@ -27,7 +27,7 @@ from offbeat.online.commands import Command
 log = logging.getLogger(__name__)
 
 TICK = 1.0
-PACE = 0.003
+PACE = 0.004
 WORTH_COMMITTING = 16 << 10
 """A commit has a fixed cost. So the next waits for about this many bytes, but no longer than PACE after the last."""
 _FAREWELL = 3.0
