@@ -25,10 +25,14 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import traffic
+from offbeat.daemon.read.options import InputOptions
+from offbeat.daemon.read.reader import Message, Reader
 from tests import nats_rig, rig
 
 COUNTS = (1, 2, 4)
 STEADY = 100_000
+LAPS = 12
+"""The same sessions come this many times, so that a worker's first steps are a small part of its work."""
 BLOCK = re.compile(r"blk_-?\d+")
 
 
@@ -53,14 +57,15 @@ def as_text(table):
 
 def workloads(quick):
     """Each one's shape, events, form as messages, and options."""
-    ending = "<*> <*> INFO shop: <*> went on to logout from <*> in <*> ms"
+    last = Message("a", as_text({"key": ["order1-1"], "symbol": ["logout"]})[0], 0, False)
+    ending = Reader(InputOptions(format="text"), print).messages([last]).symbols.text(0)
     text = "--format", "text", "--key", r"re:order\d+-\d+", "--end", ending
-    yield "JSON Lines, 1,000 a message", "orders", 6_000_000, lambda table: traffic.as_json(table, 1000), ()
+    yield "JSON Lines, 1,000 a message", "orders", 1_500_000, lambda table: traffic.as_json(table, 1000), ()
     if not quick:
-        yield "JSON, 1 a message", "orders", 400_000, lambda table: traffic.as_json(table, 1), ()
-        yield "msgpack columns", "orders", 6_000_000, traffic.as_columns, ("--format", "msgpack")
-        yield "raw lines, 1,000 a message", "orders", 6_000_000, as_text, text
-        yield "JSON Lines, 5,000 symbols", "5,000 symbols", 3_000_000, lambda table: traffic.as_json(table, 1000), ()
+        yield "JSON, 1 a message", "orders", 60_000, lambda table: traffic.as_json(table, 1), ()
+        yield "msgpack columns", "orders", 1_500_000, traffic.as_columns, ("--format", "msgpack")
+        yield "raw lines, 1,000 a message", "orders", 1_500_000, as_text, text
+        yield "JSON Lines, 5,000 symbols", "5,000 symbols", 1_000_000, lambda table: traffic.as_json(table, 1000), ()
 
 
 def stored_bytes(client, stream):
@@ -114,8 +119,8 @@ def compare(title, runs, *how):
 
 def cpu(runs, quick):
     for number, (name, shape, events, form, options) in enumerate(workloads(quick)):
-        tables = [(len(table["key"]), form(table)) for table in traffic.tables(shape, events)]
-        size = sum(len(message) for _, messages in tables for message in messages) / events
+        tables = [(len(table["key"]), form(table)) for table in traffic.tables(shape, events)] * LAPS
+        size = sum(len(message) for _, messages in tables for message in messages) / sum(n for n, _ in tables)
         compare(f"{name} ({size:.0f} bytes an event)", runs, tables, options)
         if number == 0 and not quick:
             compare(f"the same at a steady {STEADY:,} events a second", 1, tables[:120], options, STEADY)
