@@ -9,7 +9,7 @@ from offbeat.online.batch import Column
 from offbeat.online.detect import loop
 from offbeat.online.detect.bursts import BURST
 from offbeat.online.detect.clock import new_clock
-from offbeat.online.detect.composition import KINDS, PROTOTYPE, PROTOTYPES, RECENT, USAGE, fold_tallies
+from offbeat.online.detect.composition import PROTOTYPE, PROTOTYPES, RECENT, USAGE, fold_tallies
 from offbeat.online.detect.layout import (
     ENDING,
     EXPIRED,
@@ -193,7 +193,8 @@ class Detector:
         columns = {name: _narrow(sessions[name][rows]) for name in SESSION.names or () if name not in _LISTS}
         columns["due"][columns["place"] == 0] = 0
         for name, used in _LISTS.items():
-            columns[name] = sessions[name][rows][_in_use(name, columns[used])]
+            mask = _in_use(name, columns[used])
+            columns[name] = sessions[name][rows, : mask.shape[1]][mask]
         clock = self.watch.clock.copy()
         clock["rows"] = np.searchsorted(columns["touched"], clock["heard"])
         return {
@@ -215,7 +216,11 @@ class Detector:
         self._make_room(len(self.slots))
         sessions = self.watch.sessions[: len(self.slots)]
         for name, column in columns.items():
-            sessions[name][_in_use(name, columns[_LISTS[name]]) if name in _LISTS else ...] = column
+            if name in _LISTS:
+                mask = _in_use(name, columns[_LISTS[name]])
+                sessions[name][:, : mask.shape[1]][mask] = column
+            else:
+                sessions[name] = column
         timed = np.flatnonzero(sessions["place"])
         self.watch.heap[sessions["place"][timed]], self.watch.heap[0] = timed, len(timed)
 
@@ -253,5 +258,6 @@ def _narrow(column: Array) -> Array:
 
 
 def _in_use(name: str, used: Array) -> Array:
-    mask: Array = np.arange(KINDS if _LISTS[name] == "kinds" else RECENT) < used[:, None]
+    """No wider than the longest list."""
+    mask: Array = np.arange(min(SESSION[name].shape[0], int(used.max(initial=0)))) < used[:, None]
     return mask
