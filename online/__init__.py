@@ -7,13 +7,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from offbeat.online.automata.strings import Strings as Strings
-    from offbeat.online.batch import Batch as Batch
-    from offbeat.online.engine import Engine as Engine
-    from offbeat.online.learners import learn as learn
-    from offbeat.online.settings import Settings as Settings
-    from offbeat.online.tree.model import SuffixTree as SuffixTree
+    from offbeat.online.automata.strings import Strings
+    from offbeat.online.batch import Batch
+    from offbeat.online.engine import Engine
+    from offbeat.online.learners import learn
+    from offbeat.online.settings import Settings
+    from offbeat.online.tree.model import SuffixTree
 
+__all__ = ["Batch", "Engine", "Settings", "Strings", "SuffixTree", "learn"]
 _HOMES = {
     "Batch": "batch",
     "Engine": "engine",
