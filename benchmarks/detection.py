@@ -115,9 +115,10 @@ def whole_strings(folder: Path, *, frozen: bool, faulty_share: float = 1.0) -> E
     return evaluate(judged, {key: True for key, _ in abnormal}, others=False)
 
 
-def raw_lines(folder: Path, split: int | None) -> Evaluation:
+def raw_lines(folder: Path, split: int | None, *, timed: bool = False) -> Evaluation:
     """With a `split`, the normal blocks of one random half are trained on, and the other half is judged."""
-    path, reader = folder / "hdfs.log.gz", Reader(InputOptions(format="text", key=(r"re:blk_-?\d+",)), print)
+    times = {"time": r"re:^\d+ \d+", "time_format": "%y%m%d %H%M%S"} if timed else {}
+    path, reader = folder / "hdfs.log.gz", Reader(InputOptions(format="text", key=(r"re:blk_-?\d+",), **times), print)
     faulty = read_truth(folder / "labels.csv.gz", InputOptions(key=("BlockId",), symbol=("Label",)), "")
     half = set() if split is None else set(random.Random(split).sample(sorted(faulty), len(faulty) // 2))
     engine, batches = Engine(vocabulary=reader.vocabulary(path)), list(reader.file(path))
@@ -143,6 +144,8 @@ def public(data: Path) -> None:
     for split in range(5):
         show(f"raw HDFS, split {split}", raw_lines(data / "hdfs_raw", split))
     show("raw HDFS, no history", raw_lines(data / "hdfs_raw", None))
+    show("raw HDFS with its times, split 0", raw_lines(data / "hdfs_raw", 0, timed=True))
+    show("raw HDFS with its times, no history", raw_lines(data / "hdfs_raw", None, timed=True))
     show("BGL, frozen", whole_strings(data / "bgl", frozen=True))
 
 

@@ -10,6 +10,7 @@ import argparse
 import gzip
 import resource
 from collections.abc import Iterator
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,8 @@ from benchmarks.timing import cpu_seconds
 from offbeat.online import SuffixTree
 
 DEPTH = 5
+CALLS = 1_000_000
+"""Calls are timed on at most this many events."""
 
 
 def public(folder: Path) -> Iterator[tuple[str, list[list[int]]]]:
@@ -37,18 +40,21 @@ def walk(rng: np.random.Generator, symbols: int, length: int) -> np.ndarray:
 
 def generated() -> Iterator[tuple[str, list[list[int]]]]:
     rng = np.random.default_rng(0)
+    for events in (10_000, 1_000_000, 10_000_000):
+        yield f"{events:,} events", walk(rng, 20, events).reshape(-1, 20).tolist()
     yield "one endless session", [walk(rng, 50, 500_000).tolist()]
-    yield "short sessions", walk(rng, 20, 600_000).reshape(-1, 3).tolist()
-    yield "5,000 symbols", walk(rng, 5000, 50_000).reshape(-1, 50).tolist()
+    yield "1M short sessions", walk(rng, 20, 3_000_000).reshape(-1, 3).tolist()
+    yield "5,000 symbols", walk(rng, 5000, 10_000).reshape(-1, 50).tolist()
 
 
 def compare(name: str, strings: list[list[int]]) -> None:
-    flat = np.array([symbol for string in strings for symbol in (*string, -1)])
-    names = [None if symbol < 0 else str(symbol) for symbol in flat.tolist()]
-    histories = [string[max(0, i - DEPTH) : i] for string in strings for i in range(len(string))]
-    # Its default prior rounds to 1 for a large alphabet, which it then refuses.
-    size = int(flat.max()) + 1
+    size = max(map(max, filter(None, strings))) + 1
+    # vlmc's time grows with the alphabet, and its default prior rounds to 1 for a large one, which it then refuses.
+    strings, repeats = (strings[:2000], 1) if size > 100 else (strings, 3)
     peer = vlmc.VLMC(alphabet_size=size, max_depth=DEPTH, beta=1 - 2.0 ** -min(size - 1, 40))
+    flat, events = np.array([symbol for string in strings for symbol in (*string, -1)]), sum(map(len, strings))
+    names = [None if symbol < 0 else str(symbol) for symbol in flat[:CALLS].tolist()]
+    pasts = list(islice((string[max(0, i - DEPTH) : i] for string in strings for i in range(len(string))), CALLS))
 
     def tree() -> SuffixTree:
         return SuffixTree(depth=DEPTH, window=len(flat) // 4)
@@ -57,14 +63,13 @@ def compare(name: str, strings: list[list[int]]) -> None:
         for argument in arguments:
             call(argument)
 
-    fit = cpu_seconds(lambda: peer.fit(strings))
-    score = cpu_seconds(lambda: each(peer.predict_proba, histories))
-    arrays = cpu_seconds(lambda: tree().update_many(flat))
-    calls = cpu_seconds(lambda: each(tree().update, names))
-    millions = len(histories) / 1e6
+    fit = cpu_seconds(lambda: peer.fit(strings), repeats) / events
+    score = cpu_seconds(lambda: each(peer.predict_proba, pasts), repeats) / len(pasts)
+    arrays = cpu_seconds(lambda: tree().update_many(flat)) / events
+    call = cpu_seconds(lambda: each(tree().update, names)) / len(names)
     print(
-        f"{name:20} by arrays {millions / arrays:5.1f}M/s, {(fit + score) / arrays:6.1f}x vlmc learning and scoring;"
-        f"  one a call {millions / calls:4.2f}M/s, {score / calls:5.1f}x vlmc's scoring call"
+        f"{name:20} by arrays {1e-6 / arrays:5.1f}M/s, {(fit + score) / arrays:6.1f}x vlmc learning and scoring;"
+        f"  one a call {1e-6 / call:4.2f}M/s, {score / call:5.1f}x vlmc's scoring call"
     )
 
 
@@ -86,5 +91,5 @@ if __name__ == "__main__":
     if options.memory:
         memory()
     else:
-        for case in (*(public(options.data) if options.data else ()), *generated()):
+        for case in chain(public(options.data) if options.data else (), generated()):
             compare(*case)

@@ -3,7 +3,8 @@
 python -m benchmarks.templates [--data DIR]
 
 DIR holds Loghub's data: hdfs_raw/hdfs.log.gz, and loghub/*.csv.gz with the columns Content and EventId. Without it,
-only generated lines are timed. offbeat's times are the CPU seconds of the `offbeat replay` command.
+only generated lines are timed. offbeat's times are those of the `offbeat replay` command, which reads ahead on a
+second core.
 """
 
 import argparse
@@ -15,14 +16,18 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import numpy as np
 from drain3 import TemplateMiner
 from drain3.template_miner_config import TemplateMinerConfig
 
 from benchmarks.timing import cpu_seconds
-from benchmarks.workloads import shop
+from benchmarks.workloads import START, markov, shop
+from offbeat.online.jit import Array
 from offbeat.online.templates.mask import Masker
 from offbeat.online.templates.miner import Templates
 
@@ -36,19 +41,21 @@ def drained(lines: list[str]) -> TemplateMiner:
     return miner
 
 
-def command_seconds(*arguments: object) -> float:
-    def once() -> float:
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+def command_seconds(*arguments: object) -> Array:
+    """By the wall clock and of CPU: the less of two runs."""
+
+    def once() -> tuple[float, float]:
+        before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
         command = [sys.executable, "-m", "offbeat.daemon.cli", *map(str, arguments)]
         subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+        return time.perf_counter() - start, after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
-    return min(once(), once())
+    return np.minimum(once(), once())
 
 
 def race(name: str, lines: list[str], key: str, copies: int = 1) -> None:
-    """Each further copy of the lines has keys of its own."""
+    """Each further copy of the lines has keys of its own. Drain3 is timed on the first 200,000 lines."""
     text, count = "".join(line + "\n" for line in lines), len(lines) * copies
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "lines.log")
@@ -57,21 +64,41 @@ def race(name: str, lines: list[str], key: str, copies: int = 1) -> None:
         with path.open("w") as file:
             file.writelines(re.sub(key, rf"\g<0>{copy or ''}", text) for copy in range(copies))
         whole = command_seconds("replay", path, "--key", f"re:{key}")
-    peer, ours = len(lines) / cpu_seconds(lambda: drained(lines), repeats=1), count / (whole - start_up)
+    sample = lines[:200_000]
+    peer, (wall, cpu) = len(sample) / cpu_seconds(lambda: drained(sample), repeats=2), count / (whole - start_up)
     print(
-        f"{name:12} {count:>10,} lines: {ours:9,.0f}/s, {ours / peer:4.1f}x Drain3's {peer:,.0f}/s;"
-        f" {count / whole / peer:4.1f}x with the {start_up:.1f} s of start-up"
+        f"{name:20} {count:>10,} lines: {wall:9,.0f}/s, {wall / peer:4.1f}x Drain3's {peer:,.0f}/s"
+        f" ({cpu / peer:.1f}x by CPU); {count / whole[0] / peer:4.1f}x with the {start_up[0]:.2f} s of start-up"
     )
 
 
-def generated(padding: int) -> list[str]:
+def as_lines(events: Iterable[tuple[str, str]], padding: int = 0) -> list[str]:
     rng = random.Random(0)
     more = " ".join(f"field{chr(97 + number % 26)}={rng.getrandbits(32)}" for number in range(padding))
     return [
-        f"{event.time:.3f} INFO shop.Orders: step {event.symbol} of {event.key} from 10.1.{rng.randrange(256)}.7 "
+        f"{START + number / 100:.3f} INFO shop.Orders: {symbol} of {key} from 10.1.{rng.randrange(256)}.7 "
         f"took {rng.random():.3f} ms {more}"
-        for event in shop(100_000 // (1 + padding // 4), 0.001)[0]
+        for number, (key, symbol) in enumerate(events)
     ]
+
+
+def generated() -> Iterator[tuple[str, list[str], str, int]]:
+    def word(number: int) -> str:
+        return "z" + "".join(chr(103 + int(digit)) for digit in str(number))
+
+    def walk(symbols: int, length: int, sessions: int, lanes: int = 200) -> Iterator[tuple[str, str]]:
+        for batch in markov(symbols, length, sessions, lanes=lanes):
+            for key, symbol in zip(batch.keys.codes.tolist(), batch.symbols.codes.tolist(), strict=True):
+                # Messages that differ in one word would be merged into one template.
+                yield f"order-{batch.keys.values[key][1:]}", " ".join(word(symbol * 4 + place) for place in range(4))
+
+    orders = [(event.key, event.symbol) for event in shop(20_000, 0.001)[0]]
+    for copies in (1, 10):
+        yield "orders", as_lines(orders), ORDER, copies
+    yield "long lines", as_lines(orders, 40), ORDER, 5
+    yield "5,000 messages", as_lines(walk(5000, 30, 10_000)), ORDER, 5
+    yield "1M short sessions", as_lines(walk(20, 3, 100_000)), ORDER, 10
+    yield "one endless session", as_lines(walk(50, 0, 1000, lanes=1)) * 20, ORDER, 1
 
 
 def accuracy(found: list[object], true: list[str]) -> float:
@@ -107,7 +134,7 @@ if __name__ == "__main__":
         for system, (ours, peer) in scores.items():
             print(f"{system:12} grouping accuracy {ours:.3f}, Drain3 {peer:.3f}")
         hdfs = gzip.decompress((data / "hdfs_raw/hdfs.log.gz").read_bytes()).decode().splitlines()
-        race("HDFS", hdfs, BLOCK)
-        race("HDFS x10", hdfs, BLOCK, 10)
-    race("shop", generated(0), ORDER)
-    race("long lines", generated(40), ORDER)
+        for copies in (1, 10, 50):
+            race("HDFS", hdfs, BLOCK, copies)
+    for case in generated():
+        race(*case)
