@@ -23,11 +23,6 @@ _CACHE_LINE = 64
 _stamps: dict[str, dict[str, object]] = {}
 
 
-def kernel(function: F) -> F:
-    """A loop that Python calls, and that may allocate arrays."""
-    return _compile(function)
-
-
 def lean(function: F) -> F:
     """A loop that Python calls, and that neither allocates nor returns an array.
 
