@@ -97,8 +97,7 @@ class Desk:
 
     def _adopt(self, summary: str, moment: Moment, out: Output) -> None:
         ledger = self.ledger
-        surge, news = ledger.policy.adopt(moment)
-        share = surge.share(moment)
+        share, news = ledger.policy.adopt(moment)
         if news:
             ledger.drifts += 1
             words = (

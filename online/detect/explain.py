@@ -11,7 +11,7 @@ from offbeat.online.detect.composition import RECENT, is_backbone
 from offbeat.online.detect.detector import Detector
 from offbeat.online.detect.order import Expectation
 from offbeat.online.detect.policy import Gravity
-from offbeat.online.detect.timing import STEPS
+from offbeat.online.detect.timing import place_of
 from offbeat.online.jit import Record
 from offbeat.online.records import Alert, Expected, Kind, Step, Where
 from offbeat.online.symbols import END, MARKS, START
@@ -203,8 +203,8 @@ class Finding:
         if self.kind == "silence":
             usual = norms.waits[self._before]["gap"]
         else:
-            key = (self._before + 1) * 65536 + self._symbol
-            usual = norms.steps[(key * 0x2545F4914F6CDD1D >> 40) & (STEPS - 1)]["gap"]
+            # Only kernels can call the compiled form.
+            usual = norms.steps[place_of.py_func(self._before, self._symbol)[0]]["gap"]  # type: ignore[attr-defined]
         resolution = self._head["resolution"]
         return max(math.exp(usual["mean"]) - float(resolution), 0.0)
 

@@ -182,8 +182,8 @@ class Policy(Struct):
         cause.calibrates_from = moment.begun + round(32 / budget)
         return True
 
-    def adopt(self, moment: Moment) -> tuple[Surge, bool]:
-        """End the surge. Returns it, and whether it is news."""
+    def adopt(self, moment: Moment) -> tuple[float, bool]:
+        """End the surge. Returns the share of the sessions that it had, and whether it is news."""
         assert self.surge is not None
         surge, news = self.surge, not self.epoch or self.surge.begun - self.epoch > 10 * _GRACE
         until = moment.begun + moment.open + 10 * _GRACE
@@ -195,7 +195,7 @@ class Policy(Struct):
                 del self.causes[name]
         self.surge, self.trail, self.epoch = None, None, moment.begun
         self.grace = moment.position + _GRACE
-        return surge, news
+        return surge.share(moment), news
 
     def start_afresh(self) -> None:
         """After a rollback, what was adopted is suspect again."""
