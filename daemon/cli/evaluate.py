@@ -49,18 +49,20 @@ def evaluate(
     chosen = configure(config, given, name).only_stream
     # Here a label says that a string is faulty, and not that a DFA should accept it.
     inputs = replace(chosen.inputs, label=_ABSENT)
-    labelled = replace(resolved(inputs, file), text=None)
     if labels:
-        labelled = InputOptions(key=(labels_key,), label=_ABSENT, encoding=inputs.encoding)
+        labelled = InputOptions(key=(labels_key,), symbol=(truth,), label=_ABSENT, encoding=inputs.encoding)
+    else:
+        labelled = replace(resolved(inputs, file), symbol=(truth,), text=None)
     with output.Rejections() as on_reject, output.progress(f"replaying {file.name}") as on_progress:
         recipe = Recipe(chosen.settings, inputs)
         pipeline = replayer(file, recipe, on_reject, state, chosen.name if config else name, frozen=frozen)
-        faulty = read_truth(labels or file, replace(labelled, symbol=(truth,)), "--labels-key" if labels else "--key")
+        faulty = read_truth(labels or file, labelled, "--labels-key" if labels else "--key")
         outputs = pipeline.file(file, on_progress, complete=complete)
         scores = (score for result in outputs for score in result.scores if isinstance(score, SessionScore))
         # Labels that name only faults leave the rest to be normal.
-        result = evaluation.evaluate(scores, faulty, others=False if all(faulty.values()) else None)
-    if not (result.faults if all(faulty.values()) else result.faults + result.normal):
+        only_faults = all(faulty.values())
+        result = evaluation.evaluate(scores, faulty, others=False if only_faults else None)
+    if not (result.faults if only_faults else result.faults + result.normal):
         raise InputError(
             f"no labelled key, such as {next(iter(faulty), '')!r}, is in {file}: see --key and --labels-key"
         )
