@@ -47,6 +47,16 @@ def offbeat(*arguments, **options):
     return done
 
 
+def request(port, path, body=None, **headers):
+    connection = HTTPConnection(HOST, port, timeout=30)
+    try:
+        connection.request("GET" if body is None else "POST", path, body, headers)
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+    finally:
+        connection.close()
+
+
 def lines(records):
     return "".join(json.dumps(record) + "\n" for record in records).encode()
 
@@ -151,13 +161,7 @@ class Daemon(Process):
         return self._log.read_text()
 
     def request(self, path, body=None, **headers):
-        connection = HTTPConnection(HOST, self.port, timeout=30)
-        try:
-            connection.request("GET" if body is None else "POST", path, body, headers)
-            response = connection.getresponse()
-            return response.status, response.read().decode()
-        finally:
-            connection.close()
+        return request(self.port, path, body, **headers)
 
     def status(self, stream=0):
         return json.loads(self.request("/api/streams")[1])[stream]

@@ -8,10 +8,7 @@ import shlex
 import subprocess
 import sys
 import time
-from contextlib import closing
 from datetime import UTC, datetime
-from functools import partial
-from http.client import HTTPConnection
 from importlib import import_module
 from pathlib import Path
 
@@ -126,16 +123,10 @@ def test_a_guide_can_be_followed(title, prepare, outcome, tmp_path, broker, stac
             port = free_port(rig.HOST)
             daemon = stack.enter_context(subprocess.Popen([*shlex.split(line), "--http", f"{rig.HOST}:{port}"], **how))
             stack.callback(daemon.kill)
-            rig.until(partial(is_ready, port), rig.COMPILING)
+            rig.until(lambda port=port: rig.request(port, "/readyz")[0] == 200, rig.COMPILING)
         else:
             done = subprocess.run(["bash", "-o", "pipefail", "-c", line], capture_output=True, timeout=300, **how)
             assert done.returncode == 0, (line, done.stderr)
             assert "skipped" not in done.stderr
             said += done.stdout + done.stderr
     assert outcome in said
-
-
-def is_ready(port):
-    with closing(HTTPConnection(rig.HOST, port)) as connection:
-        connection.request("GET", "/readyz")
-        return connection.getresponse().status == 200
