@@ -24,6 +24,18 @@ ARRIVAL = 16
 """The time is when the row arrived, because the event had none of its own."""
 DELAYED = 32
 """With ARRIVAL: the row waited in a backlog, so its time says nothing about the sender."""
+KEYLESS = 128
+"""The line had no key, so it belongs to no session. Its key in the batch is its source, or else its origin."""
+
+# The values of Batch.levels.
+NO_LEVEL = 0
+"""The record does not say how it went."""
+FINE = 1
+"""A level below warning, an HTTP status below 400, or an exit code of 0."""
+WARNING = 2
+"""A warning, or an HTTP status from 400 to 499."""
+ERROR = 3
+"""A level of error or worse, an HTTP status of 500 or more, another exit code, or an exception."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +73,7 @@ class Batch:
     """float64 seconds since 1970, or NaN."""
     flags: Array
     """uint8, from the bits above."""
-    sources: Column
+    origins: Column
     """The file or topic."""
     lines: Array
     """int64 line numbers from 1, or 0 where a line means nothing, as on a bus."""
@@ -71,6 +83,12 @@ class Batch:
     """Unmasked text, present only where the user has asked for it in alerts."""
     outputs: Column | None = None
     """What a transducer wrote at each symbol."""
+    sources: Column | None = None
+    """The service, host or device that wrote the event. The code may be NOTHING."""
+    levels: Array | None = None
+    """uint8, from the values above."""
+    details: Column | None = None
+    """Masked text for an alert on this row, such as the last line of a stack trace. The code may be NOTHING."""
 
     @classmethod
     def of(
@@ -80,6 +98,7 @@ class Batch:
         *,
         times: Iterable[float] | None = None,
         ends: Iterable[bool] | None = None,
+        sources: Iterable[str] | None = None,
     ) -> Self:
         """A batch from plain sequences of equal length. `ends` marks each session's last event."""
         names = Column.of(symbols)
@@ -91,6 +110,7 @@ class Batch:
             np.zeros(rows, np.uint8) if ends is None else np.fromiter(ends, np.bool_).astype(np.uint8),
             Column.constant("", rows),
             np.zeros(rows, np.int64),
+            sources=None if sources is None else Column.of(sources),
         )
 
     def __post_init__(self) -> None:

@@ -53,7 +53,7 @@ class Classifier:
                     self.learner.add(string, label == ACCEPT)
                 self.events += len(string)
             except InputError as error:
-                out.refused.append((Where(batch.sources.text(last), int(batch.lines[last]) or None), str(error)))
+                out.refused.append((Where(batch.origins.text(last), int(batch.lines[last]) or None), str(error)))
 
     def settle(self) -> None:
         """Bring the guess up to date now."""

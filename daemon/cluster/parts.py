@@ -37,7 +37,7 @@ class Part(msgspec.Struct, tag="part", array_like=True):
     symbols: Numbers
     times: bytes
     flags: bytes
-    sources: Texts
+    origins: Texts
     ids: Texts | None
     raw: Texts | None
     messages: list[tuple[int, Message]]
@@ -48,7 +48,7 @@ class Part(msgspec.Struct, tag="part", array_like=True):
         cls, batch: Batch, covers: Runs, revision: int, arrived: float, messages: list[tuple[int, Message]]
     ) -> "Part":
         """The batch's symbol codes are ids, and its `lines` are its messages' sequence numbers."""
-        keys, sources = _texts(batch.keys), _texts(batch.sources)
+        keys, origins = _texts(batch.keys), _texts(batch.origins)
         ids, raw = (None if column is None else _texts(column) for column in (batch.ids, batch.raw))
         times, flags = (
             batch.times.astype("<f8", copy=False).tobytes(),
@@ -57,7 +57,7 @@ class Part(msgspec.Struct, tag="part", array_like=True):
         first, last = int(covers[0, 0]), int(covers[-1, 1])
         runs, sequences, symbols = map(_numbers, (covers - first, batch.lines - first, batch.symbols.codes))
         return cls(
-            first, last, runs, revision, arrived, sequences, keys, symbols, times, flags, sources, ids, raw, messages
+            first, last, runs, revision, arrived, sequences, keys, symbols, times, flags, origins, ids, raw, messages
         )
 
     def batch(self) -> Batch:
@@ -65,7 +65,7 @@ class Part(msgspec.Struct, tag="part", array_like=True):
         times, flags = np.frombuffer(self.times, "<f8"), np.frombuffer(self.flags, np.uint8)
         lines = _array(self.sequences, np.int64) + self.first
         symbols = Column((), _array(self.symbols, np.int32))
-        return Batch(_column(self.keys), symbols, times, flags, _column(self.sources), lines, ids, raw)
+        return Batch(_column(self.keys), symbols, times, flags, _column(self.origins), lines, ids, raw)
 
 
 def runs_of(sequences: Array) -> Runs:

@@ -9,7 +9,7 @@ from zlib import crc32
 import numpy as np
 
 from offbeat.online.automata.pdfa import NO_STATE
-from offbeat.online.batch import LAST, NOTHING, Batch
+from offbeat.online.batch import KEYLESS, LAST, NOTHING, Batch
 from offbeat.online.detect import layout
 from offbeat.online.detect.desk import Desk
 from offbeat.online.detect.detector import Detector
@@ -52,7 +52,7 @@ class Driver:
     def feed(self, batch: Batch, out: Output) -> None:
         seats = self.detector.seat(batch.keys)
         sessions, keys = seats.take(batch.keys.codes), _hashes(batch)
-        times, flags = np.array(batch.times, np.float64), np.array(batch.flags, np.uint8)
+        times, flags = np.array(batch.times, np.float64), np.array(batch.flags, np.uint8) & np.uint8(KEYLESS - 1)
         start = 0
         while start < len(batch):
             ids, folds = self._vocabulary.encode(batch.symbols[start:])
@@ -71,7 +71,7 @@ class Driver:
             )
             start = span.stop
         if len(batch):
-            self._source = batch.sources.text(-1)
+            self._source = batch.origins.text(-1)
         self._unseat(seats)
 
     def fire_timers(self, out: Output) -> None:
@@ -156,9 +156,9 @@ class Driver:
         if batch is None or row < 0:
             return Where(self._source, time=time)
         if not head["own_end"]:
-            return Where(batch.sources.text(row), time=time)
+            return Where(batch.origins.text(row), time=time)
         text = batch.raw.text(row) if batch.raw is not None and batch.raw.codes[row] != NOTHING else None
-        return Where(batch.sources.text(row), int(batch.lines[row]) or None, time, text)
+        return Where(batch.origins.text(row), int(batch.lines[row]) or None, time, text)
 
     def _collect(self, rows: Rows, told: int, out: Output) -> int:
         """Turn the verdicts so far into records, among those of the rows from `told` on. Returns the next row."""

@@ -67,10 +67,10 @@ class Events:
             outputs = outputs_of(table, strings, sieve)
         keys = self._checked_keys(records, keys, sieve)
         times, flags = _with_arrivals(block, messages, self._own_times(records, block.times[messages], sieve), flags)
-        sources = records.topics if block.file is None else Column.constant(block.file, len(records))
+        origins = records.topics if block.file is None else Column.constant(block.file, len(records))
         ids = filled(self._named(self._id, records, sieve), Column.constant("", len(records))) if self._id else None
         raw = Column.of(text.rstrip()[:_LONGEST_RAW] for text in records.texts.texts()) if self._raw_text else None
-        batch = Batch(keys, symbols, times, flags, sources, block.lines_at(table.offsets), ids, raw)
+        batch = Batch(keys, symbols, times, flags, origins, block.lines_at(table.offsets), ids, raw)
         if strings is not None:
             return spread(batch, strings, outputs, sieve.good)
         return batch if sieve.good.all() else batch[sieve.good]

@@ -44,7 +44,7 @@ def test_events_come_out_once_and_in_order_however_routers_race_repeat_and_resta
         if pull and rng.random() < 0.3:
             continue
         if batch := sequencer.release()[0]:
-            seen += [(batch.sources.text(r), batch.keys.text(r), batch.symbols.codes[r]) for r in range(len(batch))]
+            seen += [(batch.origins.text(r), batch.keys.text(r), batch.symbols.codes[r]) for r in range(len(batch))]
         assert sequencer.position == min({*numbers, len(messages) + 1} - arrived) - 1
         state, sequencer = sequencer.state(), Sequencer()
         sequencer.restore(state)
