@@ -7,7 +7,8 @@ So a plain word counts for an eighth, and a word that tells what happened counts
 import re
 from collections.abc import Iterable
 
-from offbeat.online.templates.mask import MARK
+from offbeat.online.templates.lexicon import MARK
+from offbeat.online.templates.levels import LEVELS
 
 
 def _words(text: str) -> frozenset[str]:
@@ -31,6 +32,7 @@ _NAMING = _words("""
     table database bucket queue topic
 """)
 _PREPOSITIONS = _words("for from by of as at")
+_has_digit = re.compile(r"\d").search
 _CODE = re.compile(r".+[A-Z].*|.*[^\x00-\u2fff].*")
 """SCREEN_ON, closeQs and IOException are constants of a program. So is a phrase in a script that has no spaces."""
 
@@ -41,14 +43,25 @@ def is_outcome(word: str) -> bool:
     return last in _OUTCOMES or last.removesuffix("s") in _OUTCOMES or (len(last) > 5 and last.endswith(("ed", "ing")))
 
 
+def is_kept_word(word: str, before: str) -> bool:
+    """Whether a word is one that masking kept on purpose: a code, a level, or the type of an exception."""
+    return before == "raised" or (word.isupper() and word.lower() in LEVELS) or bool(_has_digit(word))
+
+
 def is_named(before: str) -> bool:
     """Whether the word before a position says that a name comes next."""
     return before.lower() in _NAMING
 
 
-def evidence(words: Iterable[str], before: str, gap: str) -> float:
-    """1 is enough. `before` is the previous word, and `gap` is what lies between."""
-    if is_named(before):
+def evidence(words: Iterable[str], before: str, gap: str, *, not_found: bool = False) -> float:
+    """How sure it is that a position varies, where 1 is enough.
+
+    `before` is the previous word, and `gap` is what lies between. `not_found` says that the lines have the status 404.
+    """
+    if gap.endswith("/"):
+        # A site has many routes. Names come after a plural, as in /users/ann, and a scanner makes up what is not found.
+        weight = 1.0 if not_found or (gap == "/" and before.endswith("s")) else 1 / 8
+    elif is_named(before):
         weight = 3.0
     elif before.lower() in _PREPOSITIONS or gap.endswith(("'", '"')):
         weight = 2.0

@@ -6,6 +6,9 @@ import numpy as np
 
 from offbeat.online.jit import Array, step
 
+MARK = "<*>"
+"""What stands for a value in a masked line."""
+
 # Kinds of bytes.
 LOWER, UPPER, DIGIT, NOT_HEX, DOT, SLASH, BACKSLASH, AT, JOINER, BLANK, OPENER, CLOSER, QUOTE, GLUE, WIDE = (
     1 << bit for bit in range(15)
@@ -31,9 +34,23 @@ ATOM = LETTER | DIGIT | DOT | SLASH | BACKSLASH | AT | JOINER
     PROSE,
     LABEL,
     HOST,
-) = (1 << bit for bit in range(15))
+    METHOD,
+    ROUTE,
+    PATH,
+    PAGE,
+    SOURCE_FILE,
+    RESULT,
+    LEVEL,
+    STATUS,
+    REPLY,
+    REASON,
+    CODE,
+    ERROR_CODE,
+    QUALIFIER,
+    PREPOSITION,
+) = (1 << bit for bit in range(29))
 
-_WORDS = {
+_WORDS: dict[int, str] = {
     # Part of the value that it follows.
     UNIT: "b kb mb gb tb kib mib gib tib byte bytes ns us µs ms s sec secs second seconds msec millis millisecond "
     "milliseconds minute minutes mins hour hours day days hz khz mhz ghz kbps mbps gbps am pm utc gmt cet cest eet "
@@ -69,8 +86,35 @@ _WORDS = {
     "recovery refresh refreshed rejected removed request requested required reset revoked rotated saved sent set "
     "should stored successfully supplied that the token too unchanged update updated used valid validation "
     "verification verified weak when will with would wrong",
+    METHOD: "get head post put patch delete options",
+    # Names of a request's route, and names that may also be a file's.
+    ROUTE: "route endpoint",
+    PATH: "path uri url",
+    # The endings of files that are programs, and so routes. Other files are too many to tell apart.
+    PAGE: "php asp aspx jsp cgi do action",
+    SOURCE_FILE: "go py java kt scala js mjs ts rb rs c cc cpp cxx h hpp cs php ex exs erl swift lua dart",
+    RESULT: "aborted accepted canceled cancelled complete completed crashed created deleted denied done down expired "
+    "fail failed failure finished invalid killed lost offline ok online passed refused rejected skipped started "
+    "stopped succeeded success timeout unavailable up",
+    LEVEL: "trace debug info notice warn warning err error severe crit critical fatal panic",
+    STATUS: "status statuscode httpstatus http",
+    # These precede a count as often as an HTTP status.
+    REPLY: "returned responded replied response answered",
+    # How the text that follows an HTTP status starts.
+    REASON: "ok created accepted no moved found see not bad unauthorized forbidden conflict unprocessable too internal "
+    "service gateway",
+    # These name an error code only after a qualifier, as in `exit code` and `by signal`, or if it is short.
+    CODE: "code signal error err",
+    ERROR_CODE: "errno rc exit exited exitcode errcode errorcode retcode returncode sqlstate",
+    QUALIFIER: "exit error err status return response result reason http grpc with by received caught",
+    PREPOSITION: "in for after from to on",
 }
 _SLOTS = 4096
+
+
+def words_of(kinds: int) -> frozenset[str]:
+    """The words that have any of these kinds, in lower case."""
+    return frozenset(word for kind, words in _WORDS.items() if kind & kinds for word in words.split())
 
 
 def _byte_kinds() -> Array:
@@ -143,3 +187,11 @@ def run_end(data: Array, at: int, kinds: int) -> int:
     while KINDS[data[at]] & kinds and data[at] != 10:
         at += 1
     return at
+
+
+@step
+def run_start(data: Array, end: int, kinds: int) -> int:
+    """Where the run of bytes of these kinds that stops at `end` starts. `data` must end with a newline."""
+    while KINDS[data[end - 1]] & kinds and data[end - 1] != 10:
+        end -= 1
+    return end

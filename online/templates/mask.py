@@ -12,8 +12,11 @@ import numpy as np
 from offbeat.online.batch import Column
 from offbeat.online.jit import Array, hot, lean, step
 from offbeat.online.spans import Spans, as_array
+from offbeat.online.templates.credentials import without_credentials
+from offbeat.online.templates.kept import is_kept, is_klog_level, location_end
 from offbeat.online.templates.lexicon import (
     ATOM,
+    BACKSLASH,
     BLANK,
     CLOSER,
     DIGIT,
@@ -32,21 +35,22 @@ from offbeat.online.templates.lexicon import (
     run_end,
     word_kinds,
 )
+from offbeat.online.templates.lexicon import MARK as MARK
 from offbeat.online.templates.outlines import outlines, written
+from offbeat.online.templates.parts import copy, escape_start, glued_words, is_route, put_location, put_mark, put_route
+from offbeat.online.templates.pins import PIN, UNPIN, Pins
 from offbeat.online.templates.secrets import named_value
 from offbeat.online.templates.shapes import atom, starts_date, value_end
 
-MARK = "<*>"
 MAX_TEMPLATE = 1000
-"""A masked line is cut after this many bytes."""
+"""A masked line is cut after this many bytes, not counting the values that it keeps."""
+_KEPT_ROOM = 300
 
 _COLOURS = re.compile(
     r"(?:\x1b|#033|\\033|\\x1[bB]|\\u001[bB]|\\e)\[[0-9;:?]*[A-Za-z]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?"
 )
 _ESCAPED = re.compile(rb"\\(?:033|x1[bB]|u001[bB]|e)\[")
 _NEWLINE, _SPACE, _LESS, _STAR, _GREATER, _DASH, _COLON, _EQUALS = b"\n <*>-:="
-# No UTF-8 holds these two bytes, so they can bracket a pinned word.
-_PIN, _UNPIN = 0xFE, 0xFF
 _WIDEST_GAP = 8
 _LONGEST_PHRASE = 80
 
@@ -61,50 +65,60 @@ def without_colours(texts: Spans) -> Spans:
 
 
 class Masker:
-    """
-    >>> Masker()(["Sent 512 bytes to 10.0.0.7:80, password=swordfish"]).text(0)
-    'Sent <*> to <*>, password=<*>'
+    """Masks the values in lines, and keeps those that say what happened. Without `keep`, it goes by shape alone.
+
+    >>> Masker()(["Sent 512 bytes to 10.0.0.7:80, status=200 password=swordfish"]).text(0)
+    'Sent <*> to <*>, status=200 password=<*>'
     """
 
-    def __init__(self, masks: Sequence[re.Pattern[str]] = (), pins: Sequence[str] = ()) -> None:
-        self._masks = masks
-        words = b"|".join(re.escape(pin.encode()) for pin in sorted(pins, key=len, reverse=True) if pin)
-        self._pins = re.compile(rb"(?<![\w./@-])(?:%b)(?![\w/@-]|\.\w)" % words) if words else None
-        self._pins_numbers = any(character.isdigit() for pin in pins for character in pin)
+    def __init__(self, masks: Sequence[re.Pattern[str]] = (), pins: Sequence[str] = (), *, keep: bool = True) -> None:
+        self._masks, self._keep = masks, keep
+        self._pins = Pins(pins, anywhere=not keep)
 
     def __call__(self, texts: Sequence[str] | Spans) -> Column:
         """Only the first line of each text counts, so that a stack trace is one event."""
+        return self.first_lines(texts)[0]
+
+    def first_lines(self, texts: Sequence[str] | Spans) -> tuple[Column, Array]:
+        """Each text's first line, masked, and the rows that have more lines."""
         spans = without_colours(texts if isinstance(texts, Spans) else Spans.of(texts))
         for mask in self._masks:
             spans = Spans.of([mask.sub(lambda found: found[0] and MARK, text) for text in spans.texts()])
-        spans, codes = (spans, np.arange(len(spans))) if self._pins_numbers else outlines(spans)
-        lines = spans.pieces()
-        data = b"\n".join(lines)
+        if b"\xc2" in spans.data:
+            spans = Spans(spans.data.replace("\N{NO-BREAK SPACE}".encode(), b"  "), spans.starts, spans.ends)
+        if self._pins.has_digits:
+            lines, codes = spans.pieces(), np.arange(len(spans))
+        else:
+            lines, codes = outlines(spans, keep=self._keep)
+        data, longer = b"\n".join(lines), np.empty(0, np.int64)
         if data.count(b"\n") >= len(lines):
             data = b"\n".join(line.lstrip().partition(b"\n")[0] for line in lines)
-        # The padding lets the kernel look a little ahead without checking for the end.
-        data = data.decode(errors="replace").replace("\N{NO-BREAK SPACE}", " ").encode() + b"\n" * 4
-        if self._pins:
-            data = self._pins.sub(b"%c\\g<0>%c" % (_PIN, _UNPIN), data)
-        return written(_mask_lines, len(lines), 3 * len(data), as_array(data)).column()[codes]
+            longer = np.flatnonzero(np.array([b"\n" in line.strip() for line in lines], np.bool_)[codes])
+        # The padding lets the kernel look a little ahead, and back from the start, without checking for the end.
+        data = self._pins.bracketed(data.decode(errors="replace").encode()) + b"\n" * 8
+        masked = written(_mask_lines, len(lines), 3 * len(data), as_array(data), np.array([self._keep])).column()
+        if not self._keep:
+            return masked[codes], longer
+        safe = Column.of(map(without_credentials, masked.values))
+        return Column(safe.values, safe.codes[masked.codes][codes]), longer
 
 
 @lean
-def _mask_lines(data: Array, out: Array, bounds: Array) -> None:
+def _mask_lines(data: Array, keep: Array, out: Array, bounds: Array) -> None:
     at = 0
     for line in range(len(bounds) - 1):
-        at, bounds[line + 1] = _mask_line(data, at, out, bounds[line])
+        at, bounds[line + 1] = _mask_line(data, at, keep[0], out, bounds[line])
         while data[at] != _NEWLINE:
             at += 1
         at += 1
 
 
 @step
-def _mask_line(data: Array, at: int, out: Array, base: int) -> tuple[int, int]:
+def _mask_line(data: Array, at: int, keep: bool, out: Array, base: int) -> tuple[int, int]:
     """Write one line's template from `out[base]` on. Returns where reading and writing stopped."""
-    to = base
+    to, limit = base, base + MAX_TEMPLATE
     hide, hide_end = 0, 0
-    while to - base < MAX_TEMPLATE:
+    while to < limit:
         byte = data[at]
         kind = KINDS[byte]
         if hide and at >= hide:
@@ -118,17 +132,59 @@ def _mask_line(data: Array, at: int, out: Array, base: int) -> tuple[int, int]:
             at += 1
         elif kind & ATOM and not (kind & DOT and KINDS[data[at + 1]] & DOT and data[at + 2] != ord("/")):
             end, seen = atom(data, at)
+            escape = escape_start(data, at, end) if keep and seen & BACKSLASH else -1
+            if escape == at:
+                at, to, limit = at + 2, copy(data, at, at + 2, out, to), base + MAX_TEMPLATE + _KEPT_ROOM
+                continue
+            if escape > at:
+                end, seen = escape, _kinds_in(data, at, escape)
             value = value_end(data, at, end, seen)
             word = 0 if value else word_kinds(data, at, end)
             if seen & LETTER and not hide:
                 hide, hide_end = named_value(data, at, end, word)
+            if keep and (value or data[end] == _COLON):
+                read, wrote = _put_kept(data, at, end, value, seen, out, base, to)
+                if read:
+                    at, to, limit = read, wrote, base + MAX_TEMPLATE + _KEPT_ROOM
+                    continue
             if value or ((word or byte == _DASH) and _joins_value(data, at, end, word, out, base, to)):
                 at, to = max(value, end), _put_value(out, base, to)
             else:
-                at, to = end, _copy(data, at, min(end, at + MAX_TEMPLATE + base - to), out, to)
+                at, to = end, copy(data, at, min(end, at + limit - to), out, to)
         else:
             at, to = _punctuation(data, at, out, base, to)
     return at, to - (to > base and out[to - 1] == _SPACE)
+
+
+@step
+def _put_kept(
+    data: Array, start: int, end: int, value: int, seen: int, out: Array, base: int, to: int
+) -> tuple[int, int]:
+    """Write an atom that is kept, in whole or in part. Returns where reading and writing stopped, or else zeros."""
+    if value and is_route(data, start, value):
+        return put_route(data, start, value, out, to)
+    if value > end:
+        return 0, 0
+    location = location_end(data, start, end)
+    if location:
+        return location, put_location(data, start, location, out, to)
+    if not value:
+        return 0, 0
+    if seen & DIGIT and is_kept(data, start, end):
+        return end, copy(data, start, end, out, to)
+    first, last = (start + 1, end) if is_klog_level(data, start, end) else glued_words(data, start, end, seen)
+    if (first, last) == (start, end):
+        return 0, 0
+    to = put_mark(out, copy(data, start, first, out, to)) if first > start else _put_value(out, base, to)
+    return end, copy(data, last, end, out, to)
+
+
+@step
+def _kinds_in(data: Array, start: int, end: int) -> int:
+    seen = 0
+    for at in range(start, end):
+        seen |= KINDS[data[at]]
+    return seen
 
 
 @step
@@ -153,20 +209,20 @@ def _punctuation(data: Array, at: int, out: Array, base: int, to: int) -> tuple[
         return end, to  # As in "<1 ms".
     if byte == _COLON and data[end] == _COLON and not KINDS[data[at + 2]] & NOT_HEX and not KINDS[data[at - 1]] & ATOM:
         return at + 2, to  # As in "::1".
-    if byte == _PIN:
-        while data[end] != _UNPIN and data[end] != _NEWLINE:
+    if byte == PIN:
+        while data[end] != UNPIN and data[end] != _NEWLINE:
             end += 1
-        return end, _copy(data, at + 1, end, out, to)
-    if byte == _UNPIN:
+        return end, copy(data, at + 1, end, out, to)
+    if byte == UNPIN:
         return end, to
     if kind & DOT:
-        return run_end(data, at, DOT), _copy(data, at, at + 2 + (data[at + 2] == byte), out, to)
+        return run_end(data, at, DOT), copy(data, at, at + 2 + (data[at + 2] == byte), out, to)
     aside = _aside_start(out, base, to) if kind & CLOSER else 0
     if aside:
         return end, aside
     while kind & WIDE and data[end] & 0xC0 == 0x80:
         end += 1
-    return end, _copy(data, at, end, out, to)
+    return end, copy(data, at, end, out, to)
 
 
 @step
@@ -196,8 +252,7 @@ def _put_value(out: Array, base: int, to: int) -> int:
         if depth < 0 or not kind & (GLUE | QUOTE | OPENER | CLOSER):
             break
         gap, quotes = gap - 1, quotes + (kind & QUOTE != 0)
-    out[to], out[to + 1], out[to + 2] = _LESS, _STAR, _GREATER
-    return _without_repeat(out, base, to + 3)
+    return _without_repeat(out, base, put_mark(out, to))
 
 
 @step
@@ -216,11 +271,3 @@ def _without_repeat(out: Array, base: int, to: int) -> int:
 @hot
 def _is_mark(out: Array, base: int, end: int) -> bool:
     return bool(end - base >= 3 and out[end - 2] == _STAR and out[end - 1] == _GREATER and out[end - 3] == _LESS)
-
-
-@hot
-def _copy(data: Array, start: int, end: int, out: Array, to: int) -> int:
-    for at in range(start, end):
-        out[np.uint64(to)] = data[np.uint64(at)]
-        to += 1
-    return to

@@ -1,17 +1,11 @@
-"""Templates from masked lines, learned online.
+"""Gives each masked line the id of its template, and learns templates online.
 
-Each new masked line starts as a template of its own. Templates with the same punctuation form a family. When the
-members of a family differ at the same few positions, and `evidence` finds enough values at each, those positions
-become holes and the members fold into the oldest of them. A line that fits a template teaches nothing, so the result
-depends only on the order in which lines first appear.
+A line that names its place in the code goes to `locations`, and any other to `families`. A line that fits a template
+teaches nothing but its count, so the result does not depend on where batches end.
 """
 
-import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import compress, count, islice, pairwise
-from operator import ne
-from typing import NamedTuple, TypeAlias
+from functools import lru_cache
 
 import numpy as np
 
@@ -19,93 +13,17 @@ from offbeat.online.batch import NOTHING, Column
 from offbeat.online.errors import SettingError
 from offbeat.online.state import State
 from offbeat.online.symbols import OTHER, UNSEEN, Run
-from offbeat.online.templates.evidence import evidence, is_named, is_outcome
-from offbeat.online.templates.mask import MARK
+from offbeat.online.templates.families import Families, Template
+from offbeat.online.templates.format_1 import PROBATION, Format1Templates
+from offbeat.online.templates.locations import Locations
+from offbeat.online.templates.quotes import without_quoted_text
+from offbeat.online.templates.statements import Statement, statement_of, without_line_numbers
 
 MAX_TEMPLATES = 20_000
-"""Counting those that were folded away. Past it, a line that fits no template is OTHER."""
+"""How many ids there are, counting those that were folded away. Past it, a line that fits no template is OTHER."""
 
-Words: TypeAlias = tuple[str, ...]
-Holes: TypeAlias = tuple[int, ...]
-
-_split = re.compile(r"(<\*>|[\w$*]+(?:[-./+'&][\w$*]+)*)").split
-_may_be_hex = re.compile(r"(?!(?:add|bad|dead)$)(?:[a-f]{1,8}|[A-F]{1,8})").fullmatch
-_NEIGHBOURS = 200
-"""A new template is compared with this many of its family's latest, which bounds the work for one line."""
-_MOST_HOLES = 4
-"""How many positions may become variables in one step."""
 _REMEMBERED = 1 << 23
 """How many characters of lines are kept with their ids, to save looking them up again."""
-
-
-class _Template(NamedTuple):
-    symbol: int
-    holes: Holes
-
-
-class _Family:
-    def __init__(self, gaps: Words, pins: frozenset[str]) -> None:
-        self.gaps, self.pins = gaps, pins
-        self.members: dict[Words, _Template] = {}
-        self.patterns: list[Holes] = []
-        """The members' sets of holes, the most particular first."""
-
-    def put(self, words: Words, template: _Template) -> None:
-        self.members[words] = template
-        if template.holes and template.holes not in self.patterns:
-            self.patterns = sorted([*self.patterns, template.holes], key=lambda holes: (len(holes), holes))
-
-    def find(self, words: Words) -> int | None:
-        if exact := self.members.get(words):
-            return exact.symbol
-        for holes in self.patterns:
-            found = self.members.get(_blanked(words, holes))
-            if found and found.holes == holes and self.fits(words, holes):
-                return found.symbol
-        # Now and then a short hexadecimal number has no digit, and so was not masked.
-        numeric = self.members.get(
-            tuple(MARK if _may_be_hex(word) and word not in self.pins else word for word in words)
-        )
-        return numeric.symbol if numeric else None
-
-    def fits(self, words: Words, holes: Holes) -> bool:
-        """A hole takes no pinned word. It takes "failed" only where a name is due and more of the line follows."""
-        for at in holes:
-            is_name = 0 < at < len(words) - 1 and is_named(words[at - 1])
-            if words[at] in self.pins or (not is_name and is_outcome(words[at])):
-                return False
-        return True
-
-    def variables(self, words: Words) -> Holes:
-        """The positions that a new template shows to be variables, if any."""
-        fixed = len(words) - words.count(MARK)
-        most = min(_MOST_HOLES, max(1, fixed // 2))
-        near: dict[Holes, list[Words]] = defaultdict(list)
-        for other in islice(reversed(self.members), _NEIGHBOURS):
-            if len(differing := tuple(islice(compress(count(), map(ne, words, other)), most + 1))) <= most:
-                near[differing].append(other)
-        for holes in sorted(near, key=lambda holes: (len(holes), holes)):
-            group = [other for other in near[holes] if self.fits(other, holes)]
-            if group and self.fits(words, holes) and self._vary(words, group, holes):
-                return holes
-        return ()
-
-    def _vary(self, words: Words, group: list[Words], holes: Holes) -> bool:
-        fixed = len(words) - _blanked(words, holes).count(MARK)
-        # The less that lines share, and the more that they differ, the likelier it is that they are different events.
-        needed = (1.0 if fixed > 1 else 2.0) * (1.0 if len(holes) == 1 else 1.5)
-        if any(after - at == 1 and self.gaps[after] == " " for at, after in pairwise(holes)):
-            needed *= 3
-        return fixed > 0 and all(
-            any(at in self.members[other].holes for other in group) or self._evidence(words, group, at) >= needed
-            for at in holes
-        )
-
-    def _evidence(self, words: Words, group: list[Words], at: int) -> float:
-        return evidence({words[at], *(other[at] for other in group)}, words[at - 1] if at else "", self.gaps[at])
-
-    def name(self, words: Words) -> str:
-        return "".join(gap + word for gap, word in zip(self.gaps, (*words, ""), strict=True))
 
 
 class Templates:
@@ -119,84 +37,59 @@ class Templates:
     """
 
     def __init__(self, pins: Iterable[str] = ()) -> None:
-        self.names: list[str] = []
-        self.overflowed = 0
         self._pins = frozenset(pins)
-        self._families: dict[Words, _Family] = {}
-        self._known: dict[str, int] = {}
-        self._remembered = 0
+        self._parsed = lru_cache(1 << 12)(self._parse)
+        self.restore({"names": [], "templates": [], "overflowed": 0})
+
+    @property
+    def full(self) -> bool:
+        """Whether every id is taken, so that a line which fits no template is OTHER."""
+        return len(self.names) >= MAX_TEMPLATES and not self._free
 
     def encode(self, column: Column) -> Run:
         table = np.array([*(self._known.get(line, UNSEEN) for line in column.values), NOTHING], np.int32)
-        codes = column.codes
+        codes, folds = column.codes, []
         new = np.flatnonzero(table[codes] == UNSEEN)
         firsts = new[np.sort(np.unique(codes[new], return_index=True)[1])]
         for row, code in zip(firsts.tolist(), codes[firsts].tolist(), strict=True):
             line = column.values[code]
-            family, words = self._family(line)
-            symbol = family.find(words)
-            if symbol is None and len(self.names) < MAX_TEMPLATES and (holes := family.variables(words)):
-                if row:
-                    codes = codes[:row]
-                    break
-                symbol, folds = self._merge(family, words, holes)
-                # The other rows' ids may have changed, so they wait for the next call.
-                return Run(np.array([symbol], np.int32), folds)
-            table[code] = self._remember(line, self._add(family, words) if symbol is None else symbol)
+            if (symbol := self._find(line)) is None and not self._may_change_others(line):
+                symbol = self._add(line)
+            if symbol is None:
+                if not row:
+                    table[code], folds = self._change(line)
+                    self._clear_cache()
+                # The other rows' ids may change, so they wait for the next call.
+                codes = codes[: row or 1]
+                break
+            table[code] = self._remember(line, symbol)
         ids = table[codes]
         if len(self.names) > MAX_TEMPLATES:
             self.overflowed += int(np.count_nonzero(ids == MAX_TEMPLATES))
-        return Run(ids, [])
+        np.add.at(self._counts, ids, 1)
+        return Run(ids, folds)
 
     def look_up(self, values: Sequence[str]) -> list[int]:
         return [self._known[line] if line in self._known else self._look_up(line) for line in values]
 
-    def _look_up(self, line: str) -> int:
-        family, words = self._family(line)
-        if (symbol := family.find(words)) is not None:
-            return self._remember(line, symbol)
-        return MAX_TEMPLATES if len(self.names) > MAX_TEMPLATES else UNSEEN
-
-    def _family(self, line: str) -> tuple[_Family, Words]:
-        parts = _split(line)
-        gaps = tuple(parts[::2])
-        return self._families.get(gaps) or _Family(gaps, self._pins), tuple(parts[1::2])
-
-    def _remember(self, line: str, symbol: int) -> int:
-        if self._remembered > _REMEMBERED:
-            self._forget()
-        self._known[line] = symbol
-        self._remembered += len(line) + 100
-        return symbol
-
-    def _forget(self) -> None:
-        self._known, self._remembered = {}, 0
-
-    def _add(self, family: _Family, words: Words) -> int:
-        if len(self.names) >= MAX_TEMPLATES:
-            self.names[MAX_TEMPLATES:] = [OTHER]
-            return MAX_TEMPLATES
-        self._families[family.gaps] = family
-        family.put(words, _Template(len(self.names), ()))
-        self.names.append(family.name(words))
-        return len(self.names) - 1
-
-    def _merge(self, family: _Family, words: Words, new: Holes) -> tuple[int, list[tuple[int, int]]]:
-        merged = _blanked(words, new)
-        group = [other for other in family.members if _blanked(other, new) == merged and family.fits(other, new)]
-        holes = tuple(sorted({*new, *(at for other in group for at in family.members[other].holes)}))
-        group = [other for other in family.members if _blanked(other, holes) == merged and family.fits(other, holes)]
-        target, *sources = sorted(family.members.pop(other).symbol for other in group)
-        family.put(merged, _Template(target, holes))
-        self.names[target] = family.name(merged)
-        self._forget()
-        return target, [(source, target) for source in sources]
+    def forget(self, symbols: Sequence[int]) -> None:
+        """Drop unused templates, and ids that were folded away. They are given out again, the lowest first."""
+        gone = {int(symbol) for symbol in symbols} - {MAX_TEMPLATES}
+        for templates in (self._families, self._locations, self._format_1):
+            templates.forget(gone)
+        for symbol in gone:
+            self.names[symbol], self._counts[symbol] = "", 0
+        self._free = sorted({*self._free, *gone}, reverse=True)
+        self._clear_cache()
 
     def state(self) -> State:
-        live = [template for family in self._families.values() for template in family.members.values()]
         return {
             "names": list(self.names),
-            "templates": [[symbol, list(holes)] for symbol, holes in live],
+            "templates": [[symbol, list(holes)] for symbol, holes in self._families.templates()],
+            "locations": self._locations.state(),
+            "format_1": self._format_1.state(),
+            "counts": np.minimum(self._counts[: len(self.names)], PROBATION).tolist(),
+            "free": list(self._free),
             "overflowed": self.overflowed,
         }
 
@@ -205,17 +98,104 @@ class Templates:
             raise SettingError(
                 "the state was learned from symbols, not free text: use the same options, or a new folder"
             )
-        self.names, self.overflowed = list(state["names"]), state["overflowed"]
-        self._families = {}
-        self._forget()
+        if "format_1" not in state:
+            state = state | {"templates": [], "format_1": {"templates": state["templates"]}}
+        self.names: list[str] = list(state["names"])
+        self.overflowed: int = state["overflowed"]
+        self._free: list[int] = list(state.get("free", []))
+        self._counts = np.zeros(MAX_TEMPLATES + 2, np.int64)
+        """How many lines each id has had. The last place takes NOTHING."""
+        self._counts[: len(state.get("counts", []))] = state.get("counts", [])
+        self._families, self._locations = Families(self._pins), Locations(state.get("locations"))
+        self._format_1 = Format1Templates(self._pins, self.names, state["format_1"])
         for symbol, holes in state["templates"]:
-            family, words = self._family(self.names[symbol])
-            self._families[family.gaps] = family
-            family.put(words, _Template(symbol, tuple(holes)))
+            self._families.add(self.names[symbol], Template(symbol, tuple(holes)))
+        self._clear_cache()
 
+    def _parse(self, line: str) -> tuple[Statement | None, str]:
+        """The statement that wrote a line, if it is known, and the line as `families` should see it."""
+        line = without_quoted_text(line)
+        return statement_of(line, self._pins), without_line_numbers(line)
 
-def _blanked(words: Sequence[str], holes: Holes) -> Words:
-    blanked = list(words)
-    for at in holes:
-        blanked[at] = MARK
-    return tuple(blanked)
+    def _statement(self, line: str) -> Statement | None:
+        statement = self._parsed(line)[0]
+        return None if statement is None or self._locations.is_helper(statement) else statement
+
+    def _old(self, line: str) -> int | None:
+        return self._format_1.find(line) if self._format_1 else None
+
+    def _find(self, line: str) -> int | None:
+        if (old := self._old(line)) is not None:
+            if self._format_1.duplicates(old):
+                return None
+            if not self._format_1.shows_new_failure(line, old):
+                return old
+        statement, text = self._parsed(line)
+        if statement and (symbol := self._locations.find(statement)) is not None:
+            return symbol
+        return None if self._statement(line) else self._families.find(text)
+
+    def _look_up(self, line: str) -> int:
+        if (symbol := self._find(line)) is not None:
+            return self._remember(line, symbol)
+        is_other = self.full and len(self.names) > MAX_TEMPLATES and not self._may_change_others(line)
+        return MAX_TEMPLATES if is_other else UNSEEN
+
+    def _may_change_others(self, line: str) -> bool:
+        """Whether a line without a template may do more than get a new one."""
+        if self._old(line) is not None:
+            return True
+        if self.full:
+            return False
+        if statement := self._statement(line):
+            return self._locations.has_relatives(statement)
+        family, words = self._families.of(self._parsed(line)[1])
+        return bool(family.variables(words))
+
+    def _change(self, line: str) -> tuple[int, list[tuple[int, int]]]:
+        """Learn from a line that may change other templates. Returns its id, and the ids to fold."""
+        if (old := self._old(line)) is not None:
+            folds = [(source, old) for source in self._format_1.duplicates(old)]
+            self._format_1.forget(source for source, _ in folds)
+            if self._format_1.shows_new_failure(line, old):
+                if self._counts[old] >= PROBATION and not self.full and not folds:
+                    return self._learn(line)
+                self._format_1.add_usual(line, old)
+            return old, folds
+        return self._learn(line)
+
+    def _learn(self, line: str) -> tuple[int, list[tuple[int, int]]]:
+        if statement := self._statement(line):
+            if change := self._locations.adapt(statement, self._counts):
+                self.names[change.template.symbol] = change.template.name
+                return change.template.symbol, change.folds
+        else:
+            family, words = self._families.of(self._parsed(line)[1])
+            if holes := family.variables(words):
+                name, (target, *sources) = family.merge(words, holes)
+                self.names[target] = name
+                return target, [(source, target) for source in sources]
+        return self._add(line), []
+
+    def _add(self, line: str) -> int:
+        if self.full:
+            self.names[MAX_TEMPLATES:] = [OTHER]
+            return MAX_TEMPLATES
+        symbol = self._free.pop() if self._free else len(self.names)
+        if statement := self._statement(line):
+            name = self._locations.add(statement, symbol).name
+        else:
+            self._families.add(name := self._parsed(line)[1], Template(symbol, ()))
+        self.names[symbol : symbol + 1] = [name]
+        return symbol
+
+    def _remember(self, line: str, symbol: int) -> int:
+        if self._remembered > _REMEMBERED:
+            self._clear_cache()
+        self._known[line] = symbol
+        self._remembered += len(line) + 100
+        return symbol
+
+    def _clear_cache(self) -> None:
+        self._known: dict[str, int] = {}
+        self._remembered = 0

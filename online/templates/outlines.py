@@ -1,6 +1,7 @@
-"""Most lines differ from an earlier one only in their numbers. Two quick passes find those, so that few need masking.
+"""Groups the lines that differ only in their numbers, so that few lines need masking.
 
-Both write a 0 for a number, which is masked as any number would be. Neither branches on the text.
+A line's outline has a 0 for each number, which is masked as any number would be. Two quick passes, neither of which
+branches on the text, write it. The few numbers that masking may keep, such as a status, are then put back.
 """
 
 from collections.abc import Callable
@@ -9,7 +10,9 @@ import numpy as np
 
 from offbeat.online.jit import Array, lean
 from offbeat.online.spans import Spans, as_array
-from offbeat.online.templates.lexicon import DIGIT, KINDS, LETTER, NOT_HEX
+from offbeat.online.templates.kept import may_be_kept
+from offbeat.online.templates.lexicon import ATOM, BLANK, DIGIT, KINDS, LETTER, NOT_HEX, run_end, run_start
+from offbeat.online.templates.parts import copy
 
 _ZERO, _ONE = np.uint64(ord("0")), np.uint64(1)
 _IS_OTHER = (KINDS & DIGIT == 0).astype(np.uint8)
@@ -18,24 +21,51 @@ _HAS_DIGIT, _HAS_WORD, _BREAK = 1, 2, 4
 _ROLES = np.select(
     [KINDS & DIGIT != 0, KINDS & LETTER == 0, KINDS & NOT_HEX != 0], [_HAS_DIGIT, _BREAK, _HAS_WORD]
 ).astype(np.uint8)
+_IS_BREAK = (_ROLES == _BREAK).astype(np.uint8)
+_NEWLINE = ord("\n")
 
 
-def outlines(texts: Spans) -> tuple[Spans, Array]:
-    """The distinct outlines, and each text's place among them."""
-    codes = np.arange(len(texts))
+def outlines(texts: Spans, *, keep: bool) -> tuple[list[bytes], Array]:
+    """The distinct outlines, and each text's place among them. Without `keep`, no number is put back."""
+    plain, codes = texts, np.arange(len(texts), dtype=np.int32)
     for writer in (_without_numbers, _without_hexadecimal):
-        room = int((texts.ends - texts.starts).sum())
-        texts = written(writer, len(texts), room, as_array(texts.data), texts.starts, texts.ends)
-        firsts, places = texts.distinct()
-        texts, codes = texts[firsts], places[codes]
-    return texts, codes
+        plain = written(writer, len(plain), _room(plain), *_parts(plain))
+        firsts, places = plain.distinct()
+        plain, codes = plain[firsts], places[codes]
+    wanted, bounds = np.empty((_room(plain) // 2 + 1, 2), np.int64), np.zeros(len(plain) + 1, np.int64)
+    if keep:
+        _find_wanted(*_parts(plain), wanted, bounds)
+    if not bounds[-1]:
+        return _lines(plain), codes
+    is_done = bounds[1:] == bounds[:-1]
+    rows = np.flatnonzero(~is_done[codes])
+    some = texts[rows]
+    exact = written(_with_wanted, len(rows), _room(some), *_parts(some), codes[rows], *_parts(plain), wanted, bounds)
+    firsts, places = exact.distinct()
+    codes = (np.cumsum(is_done, dtype=np.int32) - 1)[codes]
+    codes[rows] = places + np.count_nonzero(is_done)
+    return _lines(plain[np.flatnonzero(is_done)]) + _lines(exact[firsts]), codes
+
+
+def _room(texts: Spans) -> int:
+    return int((texts.ends - texts.starts).sum()) + len(texts)
+
+
+def _parts(texts: Spans) -> tuple[Array, Array, Array]:
+    return as_array(texts.data), texts.starts, texts.ends
+
+
+def _lines(texts: Spans) -> list[bytes]:
+    """Each outline without the newline that ends it."""
+    return Spans(texts.data, texts.starts, texts.ends - 1).pieces()
 
 
 def written(writer: Callable[..., None], rows: int, room: int, *arguments: Array) -> Spans:
     """What a kernel writes, one row after another. It gets the arguments, the output and the rows' bounds."""
     out, bounds = np.empty(room + 9, np.uint8), np.zeros(rows + 1, np.int64)
     writer(*arguments, out, bounds)
-    # With some bytes to spare, finding the distinct rows needs no padded copy.
+    # With some newlines to spare, finding the distinct rows needs no padded copy, and no run passes either end.
+    out[bounds[-1] : bounds[-1] + 9] = _NEWLINE
     return Spans(out[: bounds[-1] + 9].tobytes(), bounds[:-1], bounds[1:])
 
 
@@ -49,6 +79,8 @@ def _without_numbers(data: Array, starts: Array, ends: Array, out: Array, bounds
             other = np.uint64(_IS_OTHER[data[at]])
             to += other | was_other
             was_other = other
+        out[to] = _NEWLINE
+        to += _ONE
         bounds[row + 1] = to
 
 
@@ -67,3 +99,62 @@ def _without_hexadecimal(data: Array, starts: Array, ends: Array, out: Array, bo
             to += _ONE
             word, seen = to if role == _BREAK else word, (seen | role) * (role != _BREAK)
         bounds[row + 1] = to
+
+
+@lean
+def _find_wanted(data: Array, starts: Array, ends: Array, wanted: Array, bounds: Array) -> None:
+    """For each word whose digits may be kept, note its offset and how many bytes that end words come before it."""
+    count = 0
+    for row in range(len(starts)):
+        at = counted = starts[row]
+        breaks = 0
+        while KINDS[data[at]] & BLANK and at < ends[row] - 1:
+            at += 1
+        while data[np.uint64(at)] != _NEWLINE:
+            if data[np.uint64(at)] != _ZERO:
+                at += 1
+                continue
+            start, end = run_start(data, at, ATOM), run_end(data, at, ATOM)
+            while at < end and (counted > start or may_be_kept(data, start, end)):
+                word = run_start(data, at, LETTER | DIGIT)
+                for before in range(counted, word):
+                    breaks += _IS_BREAK[data[before]]
+                wanted[count, 0], wanted[count, 1], count = word, breaks, count + 1
+                at = counted = run_end(data, at, LETTER | DIGIT)
+                while at < end and data[at] != _ZERO:
+                    at += 1
+            at = end
+        bounds[row + 1] = count
+
+
+@lean
+def _with_wanted(
+    data: Array,
+    starts: Array,
+    ends: Array,
+    codes: Array,
+    plain: Array,
+    plain_starts: Array,
+    plain_ends: Array,
+    wanted: Array,
+    wanted_bounds: Array,
+    out: Array,
+    bounds: Array,
+) -> None:
+    """Write each row's outline with the wanted words as the row has them. Both have the same bytes between words."""
+    to = 0
+    for row in range(len(starts)):
+        code, at, breaks = codes[row], starts[row], 0
+        copied = plain_starts[code]
+        for word in range(wanted_bounds[code], wanted_bounds[code + 1]):
+            to = copy(plain, copied, wanted[word, 0], out, to)
+            copied = run_end(plain, wanted[word, 0], LETTER | DIGIT)
+            while breaks < wanted[word, 1]:
+                missing = wanted[word, 1] - breaks
+                for ahead in range(at, at + missing):
+                    breaks += _IS_BREAK[data[np.uint64(ahead)]]
+                at += missing
+            while at < ends[row] and not _IS_BREAK[data[at]]:
+                out[to] = data[at]
+                at, to = at + 1, to + 1
+        bounds[row + 1] = to = copy(plain, copied, plain_ends[code], out, to)

@@ -1,10 +1,17 @@
-"""Stack traces. The line that introduces one is the event, and the lines of the trace are part of it."""
+"""Stack traces. The line that introduces one is the event, and the lines of the trace are part of it.
+
+A reader keeps one `Tracer` for each producer, and gives it that producer's lines without any wrapper's prefix. Each
+line for which `starts_event` is false is joined to the producer's last event with a newline, if `takes_more` is true,
+and is otherwise dropped. An event for which `takes_more` is true is complete only when the next one starts.
+`summary` then reads the joined text, as it reads any text of several lines.
+"""
 
 import re
+from typing import NamedTuple
 
 is_frame = re.compile(
     r"""\s+(?:at\s\S+(?:\s?\(.*|:\d+.*|\sas\s.*)|\.\.\.\s\d+\s(?:more|common\sframes).*|Suppressed:\s.*
-    |File\s".*",\sline\s\d+.*|from\s\S+:\d+:in\s.*|[~^]+\s*)$
+    |File\s".*",\sline\s\d+.*|from\s\S+:\d+:in\s.*|[~^]+\s*|\S+\.go:\d+(?:\s\+0x\w+)?\s*)$
     |\s*Caused\sby:\s""",
     re.VERBOSE,
 ).match
@@ -16,26 +23,35 @@ FRAME_STARTS = ("at ", "...", "Caused by", "Suppressed", "File ", "from ", "^", 
 OPENERS = (b"Caus", b"Duri", b"Trac", b"The ", b"goro")
 """How those lines of a trace start that are neither indented nor next to an indented one."""
 
+_TRACEBACK = "Traceback (most recent call last):"
 _is_opener = re.compile(
-    r"Traceback \(most recent call last\):|goroutine \d+ \[|During handling of the above|The above exception was"
+    rf"{re.escape(_TRACEBACK)}|goroutine \d+ \[|During handling of the above|The above exception was"
 ).match
-_is_thrown = re.compile(r"(?:[\w$]+\.)*[\w$]*(?:Error|Exception|Throwable)\b(?::|\s*$)").match
+_is_thrown = re.compile(r"(?:[\w$]+\.)*[\w$]*(?:Error|Exception|Throwable)\b(?::|\s*$| \(0x| \[)").match
+_THROWN = re.compile(r"\s*(?P<cause>Caused by: |---> )?(?P<type>[A-Za-z_][\w$.]{0,150}+)(?::|\s*$| \(0x| \[)")
 _is_trouble = re.compile(
     r"(?i)err|exception|fail|fatal|warn|crit|severe|panic|crash|abort|died|problem|caught|unhandled|unexpected|invalid"
-    r"|refused|denied|time(?:d )?out|unable|cannot|can't|could ?n[o']t"
+    r"|refused|denied|time(?:d )?out|unable|cannot|can't|could ?n[o']t|^[EFW]\d{4} "
 ).search
-_is_call = re.compile(r"[\w./*()\[\]-]+\(.*\)\s*$|created by ").match
+_is_call = re.compile(r"[\w./*()\[\]-]+\(.*\)\s*$|created by |[\w/.-]+\.[\w.(*)\[\]-]*[A-Za-z]\w*\s*$").match
 _is_dated = re.compile(r"\s*\[?(?:\d{2,4}[-/:.]\d\d|[A-Z][a-z]{2} +\d\d? \d\d:)").match
+_is_dotnet_header = re.compile(r"(?:^|\s)(?:trce|dbug|info|warn|fail|crit): \S+\[\d+\]\s*$").search
 
 
 class Tracer:
-    """Follows the lines of one file or message."""
+    """Follows the lines of one producer, and tells which of them start events."""
 
     def __init__(self) -> None:
         self._head, self._margin = "", 0
         self._inside = ""
 
+    @property
+    def takes_more(self) -> bool:
+        """Whether later lines may add to what the last event says."""
+        return bool(_is_trouble(self._head) or _is_opener(self._head) or _is_dotnet_header(self._head))
+
     def starts_event(self, line: str, following: str) -> bool:
+        """`following` is the producer's next line, or empty. It matters only where `awaits_next(line)`."""
         if not line.strip("\0").strip():
             return False
         wide = line.expandtabs() if line[0].isspace() else ""
@@ -55,7 +71,7 @@ class Tracer:
             return "chained" in (inside, self._inside) or bool(_is_trouble(self._head))
         if inside == "python":
             return not _is_dated(line)  # The exception's own line ends it.
-        if inside == "go" and _is_call(line) and following.startswith("\t"):
+        if _is_call(line) and following.startswith("\t") and (inside == "go" or _is_go_frame(following)):
             self._inside = inside
             return True
         return bool(_is_thrown(line) and is_frame(following) and _is_trouble(self._head))
@@ -64,3 +80,46 @@ class Tracer:
 def awaits_next(line: str) -> bool:
     """Whether it may take the next line to say what this one is."""
     return bool(_is_thrown(line) or _is_call(line))
+
+
+class Summary(NamedTuple):
+    """What an event of several lines says."""
+
+    message: str
+    is_trace: bool
+    exception: str
+    """The type of the exception, unless the message names it already."""
+    last_line: str
+    """The trace's last line that names an exception, which is the root cause in Java and the final error in Python."""
+
+
+def summary(text: str) -> Summary:
+    """
+    >>> summary("could not save\\njava.io.IOException: closed\\n\\tat a.B.run(B.java:1)")[1:]
+    (True, 'java.io.IOException', 'java.io.IOException: closed')
+    """
+    first, *rest = text.strip().replace("\r", "").split("\n")
+    if _is_dotnet_header(first):
+        rest = [line for line in rest if not line.lstrip().startswith("=> ")]  # These list the logging scopes.
+        first = f"{first.rstrip()} {rest.pop(0).strip()}" if rest else first
+    lines, is_python = [first, *rest], _TRACEBACK in text
+    candidates = zip(["", *lines[:-1]], lines, [*rest, ""], strict=True)
+    thrown = [found for around in candidates if (found := _thrown(*around, is_python=is_python))]
+    if not thrown:
+        return Summary(first, any(map(is_frame, rest)), "", "")
+    main = thrown[-1 if is_python else 0]
+    is_named = main["type"] in first or (main["cause"] and not is_python)
+    return Summary(first, True, "" if is_named else main["type"], thrown[-1].string[thrown[-1].start("type") :])
+
+
+def _thrown(before: str, line: str, after: str, *, is_python: bool) -> re.Match[str] | None:
+    """The match, if this line names an exception. Its type may have any name where its place leaves no doubt."""
+    if not (found := _THROWN.match(line)) or found["type"] == "Suppressed":
+        return None
+    if is_python:
+        return found if before[:1].isspace() and not line[0].isspace() else None
+    return found if found["cause"] or _is_thrown(line.lstrip()) or ("." in found["type"] and is_frame(after)) else None
+
+
+def _is_go_frame(line: str) -> bool:
+    return ".go:" in line and bool(is_frame(line))

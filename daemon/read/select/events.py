@@ -1,6 +1,7 @@
 """From a table of records to a batch of events. Every format comes through here, so all follow the same rules."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from offbeat.daemon.read.block import Block, Needs, Strings, Table
 from offbeat.daemon.read.columns import as_list, filled, joined
 from offbeat.daemon.read.formats.traces import FRAME_STARTS, is_frame
 from offbeat.daemon.read.options import InputOptions
+from offbeat.daemon.read.select.messages import MaskedText, masked_text
 from offbeat.daemon.read.select.patterns import compiled
 from offbeat.daemon.read.select.selectors import Compound, Records, Selector
 from offbeat.daemon.read.select.sieve import Sieve, mapped
@@ -56,7 +58,7 @@ class Events:
         messages = block.messages_at(table.offsets)
         records, sieve = Records(table, block.topics[messages], self._text), Sieve(block, table)
         keys = self._key.names(records)
-        symbols = self._symbols(records, keys, sieve)
+        symbols, text = self._symbols(records, keys, sieve)
         flags = mapped(self._end.names(records), lambda word: LAST * (word.lower() in YES))
         strings = outputs = None
         if (bare := symbols.codes == NOTHING).any():
@@ -71,6 +73,9 @@ class Events:
         ids = filled(self._named(self._id, records, sieve), Column.constant("", len(records))) if self._id else None
         raw = Column.of(text.rstrip()[:_LONGEST_RAW] for text in records.texts.texts()) if self._raw_text else None
         batch = Batch(keys, symbols, times, flags, origins, block.lines_at(table.offsets), ids, raw)
+        if text is not None:
+            levels = text.levels if batch.levels is None else np.maximum(batch.levels, text.levels)
+            batch = replace(batch, levels=levels, details=text.details)
         if strings is not None:
             return spread(batch, strings, outputs, sieve.good)
         return batch if sieve.good.all() else batch[sieve.good]
@@ -82,17 +87,16 @@ class Events:
         sieve.drop(empty, "symbol", f"no value at {self.source} (see {'--text' if self.templated else '--symbol'})")
         return strings
 
-    def _symbols(self, records: Records, keys: Column, sieve: Sieve) -> Column:
+    def _symbols(self, records: Records, keys: Column, sieve: Sieve) -> tuple[Column, MaskedText | None]:
         named = sieve.short(self._symbol.names(records), "the symbol") if self._symbol else None
         if named is not None and not self.templated:
-            return named
-        masked = self._masker(self._without_keys(records.texts, keys))
-        if "" in masked.values:
-            masked.codes[masked.codes == masked.values.index("")] = NOTHING
+            return named, None
+        text = masked_text(self._masker, self._without_keys(records.texts, keys))
+        masked = text.lines
         # Shippers often send a stack trace line by line.
         if len(rows := np.flatnonzero(mapped(masked, lambda line: line.startswith(FRAME_STARTS)))):
-            sieve.good[rows[[bool(is_frame(text)) for text in records.texts[rows].texts()]]] = False
-        return masked if named is None else joined(named, masked, " ")
+            sieve.good[rows[[bool(is_frame(line)) for line in records.texts[rows].texts()]]] = False
+        return masked if named is None else joined(named, masked, " "), text
 
     def _without_keys(self, texts: Spans, keys: Column) -> Spans:
         """A key that a pattern finds in the text is a value, even if it is spelled like a word."""

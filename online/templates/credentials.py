@@ -1,0 +1,110 @@
+"""Hides what follows the name of a secret in a masked line, whatever the syntax between them.
+
+Programs write a name and its value in more ways than can be listed. So the rule says what may stay instead: after the
+name, every word is hidden up to the next field, unless it is known to tell an outcome. An unknown form then costs some
+words of a template, and leaks nothing.
+"""
+
+import re
+
+from offbeat.online.templates.lexicon import LEVEL, LINK, MARK, METHOD, PROSE, RESULT, words_of
+
+_PASSWORD = (
+    r"passw|passphrase|passcode|passord|pwd|secret(?!ar|ion)|credential|identified (?:with \S+ )?by|kennwort|contrase"
+    r"|senha|wachtwoord|l[öo]senord|adgangskode|kodeord|salasana|\bhas[łl]o|heslo|jelsz|\b[şs]ifre|mot.de.passe|\bparol"
+    r"|lozinka|geslo|kata.sandi|mật.khẩu|парол|κωδικός|סיסמ|كلمة.ال(?:مرور|سر)|पासवर्ड|รหัสผ่าน|密码|密碼|口令|パスワード|비밀번호|암호"
+)
+"""Parts of names whose value a person chose, so that it may hold spaces."""
+_TOKEN = r"token(?!i[sz])|authorization|cookie|(?:api|access|private|signing|license|master).?key"
+"""Parts of names whose value a program made."""
+_SHORT = r"(?<![a-z])(?:pass|pw|psw|pin|otp|psk|mdp|clave|jwt)(?![a-z])|(?<=[_>])key\b"
+"""Everyday words, which name a secret only before a sign."""
+_NAME = re.compile(rf"(?i)(?:(?P<password>{_PASSWORD})|{_TOKEN}|(?P<short>{_SHORT}))(?:[-.]?[a-z_])*+")
+_OPTION = re.compile(
+    r"""(?<!\S)(?:(?:-[a-zA-Z]{0,3}[uU]|-a|--[\w-]*(?:user|auth))[ =]?["']?(?=[^\s:%]*[:%]\S)|-p ?(?![-<]))"""
+    r"""((?<=")[^"]*|(?<=')[^']*|"[^"]*"|'[^']*'|\S+)"""
+)
+"""A command's `-u name:password` and `-p password`."""
+_CLUE = re.compile(rf"{_PASSWORD}|{_TOKEN}|pass|pw|psw|pin|otp|psk|mdp|clave|jwt|key| -").search
+
+_is_about = re.compile(
+    r"(?i)(?:service|impl|manager|controller|filter|provider|handler|resolver|validator|encoder|store|cache|utils?"
+    r"|repository|exception|error|type|count|length|policy|expiry|ttl|file|path|url|name|tokens)$"
+).search
+"""Whether a name such as `TokenService` or `token_type` is of something other than the secret."""
+_VALUE = r"(?:[\w.]*value|val|v|data|text|content|default|new|old)"
+_NEXT_FIELD = re.compile(
+    rf"""(?i)(?<=[\s,;&|])(?!\\?["']?{_VALUE}\b)(?:[a-z_][\w.-]*=(?![\s=]*$)|\\?["'][\w.@-]+\\?["'] ?(?::|=>)|--\w)"""
+    rf"|(?<=, )(?!{_VALUE}\b)[a-z_]\w*: "
+)
+_VALUE_FIELD = re.compile(rf"""(?i)(\b{_VALUE}\\?["']? ?[:=]>? ?)(?:(\\?["']).*?(?:(?<!\\)\2|$)|[^\s,;}})]+)""")
+_QUOTED_VALUE = re.compile(r"""(?:\\?["'])?[\])]? ?(?:[-=:,(>]+ ?| )[bu]?(\\?["'])(?!\1)(?:\\.|.)*?(?=\1(?!\1)|$)""")
+_LEAD = re.compile(r"[\W_]*?(?=[^\W_]|<\*>|$)")
+_OPENING = re.compile(r" ?(?:[:=]|->|(?<= )(?:is|was|to|as)\b|(?<= )(?=[\"']))")
+_WORD = re.compile(r"<\*>|[^\W_]+")
+_PROSE = words_of(PROSE | LINK | RESULT | LEVEL | METHOD) | {"null", "none", "nil", "true", "false", "yes", "bad"}
+_SHOWN = words_of(RESULT) | {"error"}
+
+
+def without_credentials(line: str) -> str:
+    """
+    >>> without_credentials("config [password] => correct horse battery port=<*>")
+    'config [password] => <*> port=<*>'
+    """
+    if not _CLUE(line.lower()):
+        return line
+    line = _OPTION.sub(lambda found: line[found.start() : found.start(1)] + MARK, line)
+    at, named = 0, False
+    while name := _NAME.search(line, at):
+        at = name.end()
+        if not _is_about(name[0]) and not _is_in_location(line, name):
+            line, named = line[:at] + _hidden(line[at:], name), True
+    # The value of a pair may come before its name.
+    return _VALUE_FIELD.sub(lambda found: f"{found[1]}{found[2] or ''}{MARK}{found[2] or ''}", line) if named else line
+
+
+def _is_in_location(line: str, name: re.Match[str]) -> bool:
+    """Whether the name is part of a route or of a place in the code, which have been masked by their own rules."""
+    word = line[line.rfind(" ", 0, name.start()) + 1 : name.start()]
+    return bool(re.search(r"""(?:^|["'=>])/[^:"']*$""", word) or re.match(r"[\w/.]*[#:]\d", line[name.end() :]))
+
+
+def _hidden(rest: str, name: re.Match[str]) -> str:
+    """The rest of a line after the name of a secret."""
+    if (quoted := _QUOTED_VALUE.match(rest)) and not _VALUE_FIELD.match(rest, quoted.end(1)):
+        return rest[: quoted.end(1)] + MARK + rest[quoted.end() :]
+    start = _start(rest, name)
+    if start is None:
+        return rest
+    field = _NEXT_FIELD.search(rest, start + (rest[start - 1 : start] != ","))
+    zone = rest[start : field.start() if field else None]
+    words = list(_WORD.finditer(zone))
+    if all(word[0] == MARK or word[0].lower() in _PROSE for word in words):
+        return rest
+    if (pair := _VALUE_FIELD.match(zone)) and pair[2]:
+        return rest
+    if not name["password"] and words[0][0] == MARK and zone[words[0].end() :][:1] in " ]),":
+        return rest  # A token is one word, which is masked already.
+    shown = [word for word in words[1:] if word[0].lower() in _SHOWN and zone[word.start() - 1] == " "]
+    shown = [word[0] for word in shown if zone[word.end() :][:1] in " ,.:"]
+    tail = re.search(r"""[\s,;&|\])}"'\\]*$""", zone[words[-1].end() :])
+    return rest[:start] + " ".join([MARK, *shown]) + (tail[0] if tail else "") + rest[start + len(zone) :]
+
+
+def _start(rest: str, name: re.Match[str]) -> int | None:
+    """Where the secret may start. In a sentence such as `password for ann is x`, that is after a sign or a verb."""
+    lead = _LEAD.match(rest)
+    start = lead.end() if lead else 0
+    first = _WORD.match(rest, start)
+    if first is None:
+        return None
+    if rest[:start].strip(" .;") not in ("", ","):
+        return start
+    if name["short"]:
+        return None
+    if name["password"] and first[0].lower() not in _PROSE:
+        return start
+    field = _NEXT_FIELD.search(rest)
+    opening = _OPENING.search(rest, 0, field.start() if field else len(rest))
+    lead = opening and _LEAD.match(rest, opening.end())
+    return lead.end() if lead else None

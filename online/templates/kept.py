@@ -1,0 +1,271 @@
+"""Finds what looks like a value but says what happened: a status, an error code, a level or a place in the code.
+
+Every function here reads lines that end with a newline. The last byte of `data` is one too, so looking back is safe.
+"""
+
+from http import HTTPStatus
+
+import numpy as np
+
+from offbeat.online.jit import Array, step
+from offbeat.online.templates.lexicon import (
+    ATOM,
+    BLANK,
+    CODE,
+    DIGIT,
+    ERROR_CODE,
+    JOINER,
+    KINDS,
+    LETTER,
+    LOWER,
+    METHOD,
+    PREPOSITION,
+    QUALIFIER,
+    REASON,
+    REPLY,
+    SOURCE_FILE,
+    STATUS,
+    UNIT,
+    UPPER,
+    run_end,
+    run_start,
+    word_kinds,
+)
+
+_NEWLINE, _SPACE, _COLON, _DOT, _SLASH, _HASH, _DASH, _PERCENT, _LESS, _GREATER, _ZERO = b"\n :./#-%<>0"
+_IS_GAP = np.isin(np.arange(256), list(b" \t=:\"'\\([>\xff"))
+"""What may stand between a name and its value. The last ends a pinned word."""
+_WIDEST_GAP = 6
+_IS_STATUS = np.isin(np.arange(1000), [status for status in range(200, 600) if status in set(map(int, HTTPStatus))])
+_LONGEST_CODE = 12
+_LONGEST_LOCATION = 120
+
+# What the words before a value say that it is.
+_NOTHING, _HTTP_STATUS, _MAYBE_STATUS, _SHORT_CODE, _ANY_CODE = range(5)
+
+
+@step
+def may_be_kept(data: Array, start: int, end: int) -> bool:
+    """Whether the digits in this run of ATOM bytes can matter. The answer does not depend on what they are."""
+    for at in range(start, end - 1):
+        if data[at] == _HASH and KINDS[data[at + 1]] & DIGIT:
+            return True
+    return bool(
+        _is_source_file(data, end)
+        or _is_source_file(data, start - 1)
+        or _starts_line(data, start - (data[start - 1] == _LESS)) and not KINDS[data[end]] & BLANK
+        or _starts_line(data, start) and data[run_end(data, end, BLANK)] == _NEWLINE
+        or (data[start] == _PERCENT and KINDS[data[start + 1]] & UPPER)
+        or _precedes_klog_time(data, start, end)
+        or _announced(data, start, end)
+    )  # fmt: skip
+
+
+@step
+def is_kept(data: Array, start: int, end: int) -> bool:
+    """Whether a value is a status, an error code, a priority, or a whole payload of 0 or 1."""
+    digits = run_end(data, start + (data[start] == _DASH), DIGIT)
+    size = end - start if digits == end else 0
+    if size == 1 and data[start] - _ZERO <= 1 and _starts_line(data, start):
+        return bool(data[run_end(data, end, BLANK)] == _NEWLINE)
+    if data[start - 1] == _LESS and data[end] == _GREATER and _starts_line(data, start - 1):
+        return 0 < size <= 3
+    if data[start] == _PERCENT:
+        return _is_mnemonic(data, start, end)
+    kind = _announced(data, start, end)
+    if kind == _NOTHING or (size and _is_quantity(data, end)):
+        return False
+    if kind == _HTTP_STATUS:
+        return size == 3 and ord("1") <= data[start] <= ord("5")
+    if kind == _MAYBE_STATUS:
+        return size == 3 and data[start] != _DASH and _is_known_status(data, start)
+    if size:
+        return size <= (3 if kind == _SHORT_CODE else 5) + (data[start] == _DASH)
+    return _is_symbolic_code(data, start, end, digits, kind == _ANY_CODE)
+
+
+@step
+def is_klog_level(data: Array, start: int, end: int) -> bool:
+    """Whether this is the level's letter and the date that klog and glog start a line with, such as `E0302`."""
+    if data[start] not in (ord("I"), ord("W"), ord("E"), ord("F")) or run_end(data, start + 1, DIGIT) != end:
+        return False
+    return end - start in (5, 9) and _precedes_klog_time(data, start, end)
+
+
+@step
+def location_end(data: Array, start: int, end: int) -> int:
+    """Where a place in the code such as `shop.Cart#31` or `sync.go:41` ends, if this atom starts one. Otherwise 0."""
+    if end - start > _LONGEST_LOCATION:
+        return 0
+    if _is_source_file(data, end):
+        last = run_end(data, end + 1, DIGIT)
+        return last if last - end <= 6 and not KINDS[data[last]] & (LETTER | JOINER) else 0
+    sign = run_start(data, end, DIGIT) - 1
+    if sign < start or data[sign] != _HASH or not 1 < end - sign <= 6:
+        return 0
+    if sign == start:
+        return end if data[start - 1] == ord("]") else 0  # Tomcat's loggers end in brackets.
+    name = run_start(data, sign, LETTER | DIGIT)
+    return end if KINDS[data[name]] & UPPER and _has_lower(data, name, sign) and data[sign + 1] != _ZERO else 0
+
+
+@step
+def name_before(data: Array, start: int) -> tuple[int, int]:
+    """The stretch of letters that names the value at `start`. It is empty if there is none."""
+    end = start
+    while _IS_GAP[data[end - 1]] and start - end < _WIDEST_GAP:
+        end -= 1
+    return (run_start(data, end, LETTER), end) if end < start else (start, start)
+
+
+@step
+def last_part(data: Array, start: int, end: int) -> int:
+    """Where the last word of a name in camel case starts."""
+    for at in range(end - 1, start, -1):
+        if KINDS[data[at]] & UPPER and KINDS[data[at - 1]] & LOWER:
+            return at
+    return start
+
+
+@step
+def is_method(data: Array, start: int, end: int) -> bool:
+    return bool(KINDS[data[end - 1]] & UPPER and word_kinds(data, start, end) & METHOD)
+
+
+@step
+def _announced(data: Array, start: int, end: int) -> int:
+    first, last = name_before(data, start)
+    if first == last:
+        follows = _follows_request(data, start)
+        return _HTTP_STATUS if follows else _MAYBE_STATUS * _precedes_request(data, end)
+    part = last_part(data, first, last)
+    word = word_kinds(data, part, last) | (word_kinds(data, first, last) if part > first else 0)
+    if word & ERROR_CODE:
+        return _ANY_CODE
+    if word & STATUS:
+        return _SHORT_CODE
+    if word & CODE:
+        return _code_kind(data, part, last, start)
+    if _follows_request(data, start):
+        return _HTTP_STATUS
+    following = run_end(data, end, BLANK)
+    after = run_end(data, following, LETTER)
+    ahead = word_kinds(data, following, after)
+    if (ahead & REASON and KINDS[data[following]] & UPPER) or _precedes_request(data, end):
+        return _MAYBE_STATUS
+    return _MAYBE_STATUS if word & REPLY and (after == following or ahead & PREPOSITION) else _NOTHING
+
+
+@step
+def _code_kind(data: Array, first: int, last: int, value: int) -> int:
+    """What follows `code`, `signal` or `error`. After `ERROR` or `error:` comes a process id or a sentence."""
+    before = first - (data[first - 1] == _SPACE or KINDS[data[first - 1]] & JOINER != 0 or data[first - 1] == _DOT)
+    other = run_start(data, before, LETTER)
+    if data[first] | 32 == ord("e"):
+        is_level = KINDS[data[last - 1]] & UPPER or data[last] == _COLON or data[first - 1] == _DASH
+        return _NOTHING if is_level or _starts_line(data, first) or KINDS[data[first - 2]] & DIGIT else _SHORT_CODE
+    if word_kinds(data, last_part(data, other, before), before) & QUALIFIER:
+        return _ANY_CODE
+    stands_alone = other == before or (data[before] == _SPACE and data[last] == ord("="))
+    return _SHORT_CODE if stands_alone and data[first] | 32 == ord("c") and value > last else _NOTHING
+
+
+@step
+def _follows_request(data: Array, start: int) -> bool:
+    """Whether `HTTP/1.1"` or `GET /cart` comes before, perhaps with a dash or an arrow between."""
+    end = run_start(data, start, BLANK)
+    if end == start:
+        return False
+    arrow = end - (data[end - 1] == _GREATER)
+    if data[arrow - 1] in (_DASH, ord("=")) and data[arrow - 2] == _SPACE:
+        end = arrow - 2
+    first = end
+    while not KINDS[data[first - 1]] & BLANK:
+        first -= 1
+    if end - first > 5 and data[first + 4] == _SLASH and data[first] == ord("H"):
+        return word_kinds(data, first, first + 4) & STATUS != 0
+    if data[first - 1] != _SPACE or data[first + (data[first] == ord('"'))] not in (_SLASH, ord("h")):
+        return False
+    return is_method(data, run_start(data, first - 1, LETTER), first - 1)
+
+
+@step
+def _precedes_request(data: Array, end: int) -> bool:
+    if data[end] != _SPACE or not KINDS[data[end + 1]] & UPPER:
+        return False
+    last = run_end(data, end + 1, LETTER)
+    return bool(data[last] == _SPACE and data[last + 1] == _SLASH and is_method(data, end + 1, last))
+
+
+@step
+def _is_known_status(data: Array, at: int) -> bool:
+    return bool(_IS_STATUS[100 * (data[at] - _ZERO) + 10 * (data[at + 1] - _ZERO) + data[at + 2] - _ZERO])
+
+
+@step
+def _is_quantity(data: Array, end: int) -> bool:
+    """Whether a unit or a plural follows a number, or the rest of a time."""
+    if data[end] == _COLON:
+        return KINDS[data[end + 1]] & DIGIT != 0
+    start = end + (data[end] == _SPACE)
+    last = run_end(data, start, LETTER)
+    if data[last] in (_COLON, ord("=")) or KINDS[data[last]] & JOINER:
+        return False
+    is_plural = last - start > 3 and data[last - 1] == ord("s") and data[last - 2] not in (ord("s"), ord("u"))
+    return bool((is_plural and KINDS[data[start]] & LOWER) or word_kinds(data, start, last) & UNIT)
+
+
+@step
+def _is_symbolic_code(data: Array, start: int, end: int, digits: int, is_sure: bool) -> bool:
+    """`1/FAILURE`, `E11000` and `ORA-00942` are codes. After a name that leaves no doubt, so is `0x80070005`."""
+    if 0 < digits - start <= 3 and data[digits] == _SLASH:
+        return end > digits + 1 and run_end(data, digits + 1, UPPER) == end
+    if end - start > _LONGEST_CODE:
+        return False
+    if data[start] == _ZERO and data[start + 1] == ord("x"):
+        return is_sure and run_end(data, start, LETTER | DIGIT) == end
+    letters = run_end(data, start, UPPER)
+    number = letters + (data[letters] == _DASH)
+    return letters > start and 0 < end - number <= 5 and run_end(data, number, DIGIT) == end
+
+
+@step
+def _is_mnemonic(data: Array, start: int, end: int) -> bool:
+    """Whether this is a network device's name for a message, which holds its level: `%LINK-3-UPDOWN`."""
+    at = start + 1
+    while at < end and data[at] != _DASH and KINDS[data[at]] & (UPPER | JOINER):
+        at += 1
+    has_level = data[at] == _DASH and KINDS[data[at + 1]] & DIGIT and data[at + 2] == _DASH
+    return bool(has_level and KINDS[data[start + 1]] & UPPER and end - start <= _LONGEST_LOCATION)
+
+
+@step
+def _is_source_file(data: Array, colon: int) -> bool:
+    """Whether a line number follows `colon`, and `.go` or a class such as `.Cart` comes before it."""
+    if data[colon] != _COLON or not KINDS[data[colon + 1]] & DIGIT or not KINDS[data[colon - 1]] & LOWER:
+        return False
+    start = run_start(data, colon, LETTER)
+    if data[start - 1] != _DOT or not KINDS[data[start - 2]] & ATOM:
+        return False
+    return bool(word_kinds(data, start, colon) & SOURCE_FILE if KINDS[data[start]] & LOWER else colon - start > 3)
+
+
+@step
+def _precedes_klog_time(data: Array, start: int, end: int) -> bool:
+    if data[end] != _SPACE or not KINDS[data[start - 1]] & BLANK or run_end(data, start + 1, DIGIT) != end:
+        return False
+    for sign in (_COLON, _COLON, _DOT, _SPACE):
+        end = run_end(data, end + 1, DIGIT)
+        if data[end] != sign:
+            return False
+    return True
+
+
+@step
+def _starts_line(data: Array, at: int) -> bool:
+    return bool(data[run_start(data, at, BLANK) - 1] == _NEWLINE)
+
+
+@step
+def _has_lower(data: Array, start: int, end: int) -> bool:
+    return run_end(data, start, UPPER | DIGIT) < end
