@@ -203,6 +203,7 @@ def _read(
     from dataclasses import replace
 
     from offbeat.daemon.read.reader import Reader
+    from offbeat.online.batch import KEYLESS
     from offbeat.online.learners.gather import gather
     from offbeat.online.repeats import Repeats
     from offbeat.online.templates.miner import Templates
@@ -216,7 +217,8 @@ def _read(
             except (LookupError, TypeError, ValueError) as error:
                 raise InputError("the model is damaged: its templates cannot be read") from error
         known = list(vocabulary.names)
-        batches = map(Repeats().filter, reader.file(file, report))
+        repeats = Repeats()
+        batches = (repeats.filter(batch[batch.flags & KEYLESS == 0]) for batch in reader.file(file, report))
         strings = gather(batches, vocabulary, complete=complete, end=sessions.end, idle=sessions.idle)
     strings = replace(strings, alphabet=[*known, *strings.alphabet[len(known) :]])
     return strings, vocabulary.state() if isinstance(vocabulary, Templates) else None

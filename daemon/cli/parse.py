@@ -28,6 +28,8 @@ class Parsed(Struct, omit_defaults=True, gc=False):
     id: str | None = None
     output: str | None = None
     text: str | None = None
+    source: str | None = None
+    keyless: bool = False
 
 
 @command
@@ -59,7 +61,7 @@ def parse(
 
 def _parsed(batch: "Batch", vocabulary: "Vocabulary") -> list[Parsed]:
     from offbeat.daemon.read.columns import as_list
-    from offbeat.online.batch import ACCEPT, LAST, REJECT
+    from offbeat.online.batch import ACCEPT, KEYLESS, LAST, REJECT
 
     flags = batch.flags.tolist()
     return list(
@@ -71,7 +73,8 @@ def _parsed(batch: "Batch", vocabulary: "Vocabulary") -> list[Parsed]:
             batch.lines.tolist(),
             [bool(flag & LAST) for flag in flags],
             [bool(flag & ACCEPT) if flag & (ACCEPT | REJECT) else None for flag in flags],
-            *(as_list(column, len(batch)) for column in (batch.ids, batch.outputs, batch.raw)),
+            *(as_list(column, len(batch)) for column in (batch.ids, batch.outputs, batch.raw, batch.sources)),
+            [bool(flag & KEYLESS) for flag in flags],
         )
     )
 
@@ -93,6 +96,7 @@ def _names(symbols: "Column", vocabulary: "Vocabulary") -> list[str]:
 def _layout(row: Parsed) -> str:
     notes = {"end": row.end, "accept": row.label, "reject": row.label is False}
     notes |= {f"id {row.id}": bool(row.id), f"output {row.output}": bool(row.output)}
+    notes |= {f"source {row.source}": bool(row.source), "no key": row.keyless}
     said = "".join(f"  [{note}]" for note, holds in notes.items() if holds)
     time = "" if row.time is None else f"{moment(row.time)}  "
     return plain(f"{row.line:>6}  {time}{row.key:<24}  {row.symbol}{said}")

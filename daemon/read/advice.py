@@ -11,9 +11,14 @@ from offbeat.daemon.read.block import Block, Rejection, Table
 from offbeat.daemon.read.formats.fields import paths_in
 from offbeat.daemon.read.limits import MANY_SYMBOLS
 from offbeat.daemon.read.options import InputOptions
+from offbeat.online.errors import InputError
+from offbeat.online.jit import Array
 from offbeat.online.symbols import OTHER
 
 log = logging.getLogger(__name__)
+
+_ENOUGH_RECORDS = 100
+"""A stream is judged only after this many records, because a service's first lines seldom name a request."""
 
 
 class Warnings:
@@ -66,6 +71,43 @@ class Warnings:
             )
 
 
+class KeylessRecords:
+    """Counts the records that lack the key which the user named, to tell a wrong --key from a few stray lines."""
+
+    def __init__(self, spec: str, warnings: Warnings) -> None:
+        self._spec, self._warnings = spec, warnings
+        self._records = self._lacking = 0
+        self._fields = ""
+
+    def count(self, lacking: Array, table: Table) -> None:
+        self._records += len(lacking)
+        self._lacking += int(np.count_nonzero(lacking))
+        if self._lacking and not self._fields:
+            self._fields = fields_found(table)
+
+    def check_stream(self) -> None:
+        if self._records >= _ENOUGH_RECORDS:
+            self._warn()
+
+    def check_file(self, name: str) -> None:
+        if self._lacking and self._lacking == self._records:
+            raise InputError(
+                f"no record in {name} has a value at {self._spec}. Say where the session's key is with --key."
+                f"{self._fields}"
+            )
+        self._warn()
+
+    def _warn(self) -> None:
+        if 2 * self._lacking > self._records:
+            self._warnings.once(
+                "key",
+                lambda: (
+                    f"{self._lacking:,} of {self._records:,} records have no value at {self._spec}, so they belong "
+                    f"to no session: see --key.{self._fields}"
+                ),
+            )
+
+
 def fields_found(table: Table) -> str:
     paths = paths_in(table.sample()) if len(table.offsets) else []
     return f" Fields found: {', '.join(paths)}" if paths else ""
@@ -99,7 +141,6 @@ class Inquest:
             return f"{found} Try {self._likely_format(options)}"
         fix = {
             "symbol": " Name the event's field with --symbol, or a field of free text with --text.",
-            "key": " Say where the session's key is with --key.",
             "label": " Name the label's field with --label.",
         }
         return f"{found}{fix.get(cause, '')}{self._fields}"

@@ -13,7 +13,7 @@ from offbeat.online.batch import Column
 from offbeat.online.jit import Array
 from offbeat.online.spans import Spans, as_array, as_text
 
-Cause: TypeAlias = Literal["syntax", "size", "nesting", "key", "symbol", "label"]
+Cause: TypeAlias = Literal["syntax", "size", "nesting", "symbol", "label"]
 
 
 class Message(NamedTuple):

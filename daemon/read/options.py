@@ -31,8 +31,12 @@ class InputOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         Meta(description="Where the event's name is. May be repeated, like --key. Default: the field symbol."),
     ] = ()
     text: Annotated[str | None, Meta(description="A field of free text, whose template is the symbol.")] = None
+    source: Annotated[
+        str | None, Meta(description="Where the name of the service, host or device that wrote the event is.")
+    ] = None
     time: Annotated[
-        str | None, Meta(description="Where the event's time is. Default: the field time, or else the arrival time.")
+        str | None,
+        Meta(description="Where the event's time is. Default: the field time or a raw line's start, or else arrival."),
     ] = None
     time_format: Annotated[
         str | None,

@@ -46,31 +46,40 @@ _EXTENSIONS: dict[str, Format] = {
     "abbadingo": "abbadingo",
     "pautomac": "pautomac",
 }
-_TELEGRAF = {"key": ("tags.host?",), "symbol": ("name",), "text": "fields.message|fields.state|fields.status"}
+_TELEGRAF = {
+    "key": ("tags.host?",),
+    "symbol": ("name",),
+    "text": "fields.message|fields.state|fields.status",
+    "source": "tags.appname|tags.container_name|tags.host?",
+}
+# What systemd says about a unit belongs with what the unit says.
+_UNIT = "UNIT|USER_UNIT|_SYSTEMD_USER_UNIT|_SYSTEMD_UNIT|SYSLOG_IDENTIFIER|_COMM?"
 _PRESETS: dict[str | None, dict[str, Any]] = {
     "vector": {
         "format": "json",
         "key": ("host|hostname?", "kubernetes.pod_name|container_name|_SYSTEMD_UNIT|appname|file?"),
         "text": "message",
+        "source": "kubernetes.container_name|container_name|_SYSTEMD_UNIT|appname|file|host|hostname?",
         "time": "timestamp?",
     },
     "telegraf": {"format": "influx", **_TELEGRAF},
     "telegraf-json": {"format": "json", **_TELEGRAF},
     "journald": {
         "format": "json",
-        # What systemd says about a unit belongs with what the unit says.
-        "key": ("_HOSTNAME?", "UNIT|USER_UNIT|_SYSTEMD_USER_UNIT|_SYSTEMD_UNIT|SYSLOG_IDENTIFIER|_COMM?"),
+        "key": ("_HOSTNAME?", _UNIT),
+        "source": _UNIT,
         "text": "MESSAGE",
         "time": "__REALTIME_TIMESTAMP?",
     },
-    "syslog": {"format": "syslog", "key": ("host?", "app?"), "text": "message"},
+    "syslog": {"format": "syslog", "key": ("host?", "app?"), "text": "message", "source": "app|host?"},
     "otlp": {
         "format": "otlp",
         "key": ("traceId|resource.service.name?",),
         "symbol": ("name|eventName",),
         "text": "body.message|body",
+        "source": "resource.service.name?",
     },
-    **{name: {"format": "json", "recorded": True} for name in _BY_TOPIC},
+    **{name: {"format": "json", "recorded": True, "source": "key"} for name in _BY_TOPIC},
 }
 
 
@@ -81,7 +90,9 @@ def resolved(options: InputOptions, path: str | Path | None = None) -> InputOpti
     if options.symbol or options.text:
         defaults["symbol"], defaults["text"] = (), None
     options = replace(options, **{name: value for name, value in defaults.items() if not getattr(options, name)})
-    fields = [spec for spec in (*options.key, *options.symbol, options.text, options.time) if _is_field(spec)]
+    fields = [
+        spec for spec in (*options.key, *options.symbol, options.text, options.source, options.time) if _is_field(spec)
+    ]
     if options.format is None:
         named = _named_format(path)
         return replace(options, format="json" if named == "text" and fields else named)

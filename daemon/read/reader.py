@@ -43,7 +43,9 @@ class Reader:
         self._check_alphabet(self._events)
         block = bus_block(messages, self._decoder, self._on_reject)
         block.numbered = numbered
-        return self._events.batch(block, self._decoder.decode(block))
+        batch = self._events.batch(block, self._decoder.decode(block))
+        self._events.keyless.check_stream()
+        return batch
 
     def file(self, path: str | Path, on_progress: Progress | None = None) -> Iterator[Batch]:
         """`path` may be gzipped, or `-` for standard input. Raises InputError if it gives no event at all."""
@@ -70,6 +72,7 @@ class Reader:
                 inquest.note(block, table)
         if not fruitful:
             raise InputError(inquest.verdict(source.name, options))
+        events.keyless.check_file(source.name)
 
     def vocabulary(self, path: str | Path | None = None) -> Vocabulary:
         """A fresh vocabulary for this file's symbols, or the bus's. The reader warns if it grows too large."""
@@ -93,7 +96,7 @@ class Reader:
 
     def _check_alphabet(self, events: Events) -> None:
         if self._vocabulary is not None:
-            self._warnings.check_alphabet(len(self._vocabulary.names), events.source, events.templated)
+            self._warnings.check_alphabet(len(self._vocabulary.names), events.symbol_spec, events.templated)
 
 
 def _ahead(batches: Iterator[Batch]) -> Generator[Batch, None, None]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from offbeat.daemon.read.options import InputOptions
 from offbeat.daemon.read.reader import Reader
-from offbeat.online.batch import NOTHING, Batch
+from offbeat.online.batch import KEYLESS, NOTHING, Batch
 from offbeat.online.errors import InputError
 
 _FAULTY = ("anomaly", "anomalous", "abnormal", "fault", "faulty", "bad", "true", "yes", "y", "1", "1.0")
@@ -17,7 +17,8 @@ def read_truth(path: Path, options: InputOptions, key_option: str) -> dict[str, 
     """`options.symbol` says where the label is. A key is faulty if any of its records says so."""
     faulty: dict[str, bool] = {}
     for batch in _batches(path, options, key_option):
-        pairs = zip(batch.keys.codes.tolist(), batch.symbols.codes.tolist(), strict=True)
+        keyed = batch.flags & KEYLESS == 0
+        pairs = zip(batch.keys.codes[keyed].tolist(), batch.symbols.codes[keyed].tolist(), strict=True)
         for key, label in dict.fromkeys(pair for pair in pairs if pair[1] != NOTHING):
             name, word = batch.keys.values[key], batch.symbols.values[label]
             if (verdict := _WORDS.get(word.strip().casefold())) is None:

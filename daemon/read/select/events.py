@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from offbeat.daemon.read.advice import Warnings, fields_found
+from offbeat.daemon.read.advice import KeylessRecords, Warnings, fields_found
 from offbeat.daemon.read.block import Block, Needs, Strings, Table
 from offbeat.daemon.read.columns import as_list, filled, joined
 from offbeat.daemon.read.formats.traces import FRAME_STARTS, is_frame
@@ -16,7 +16,7 @@ from offbeat.daemon.read.select.selectors import Compound, Records, Selector
 from offbeat.daemon.read.select.sieve import Sieve, mapped
 from offbeat.daemon.read.select.strings import YES, label_flags, lists_at, outputs_of, spread
 from offbeat.daemon.read.select.times import Times, may_be_days
-from offbeat.online.batch import ARRIVAL, DELAYED, LAST, NOTHING, Batch, Column
+from offbeat.online.batch import ARRIVAL, DELAYED, KEYLESS, LAST, NOTHING, Batch, Column
 from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
 from offbeat.online.spans import Spans
@@ -33,25 +33,27 @@ class Events:
         self._warnings, self._raw_text = warnings, options.raw_text
         self.templated = bool(options.text or (options.format == "text" and not options.symbol))
         self._key = Compound("--key", options.key or ["key?"], "/")
+        self.keyless = KeylessRecords(self._key.spec, warnings)
         symbol = options.symbol or ([] if self.templated else ["symbol"])
         self._symbol = Compound("--symbol", symbol, " ") if symbol else None
         self._text = Selector("--text", options.text) if options.text else None
         self._time = Selector("--time", options.time or "time?")
+        self._stamped = options.format == "text" and not options.time
+        self._source = Compound("--source", [options.source], "/") if options.source else None
         self._label = Selector("--label", options.label or "label?")
         self._id = Selector("--id", options.id) if options.id else None
         self._end = Selector("end", "end")
         self._times = Times(options.time_format, options.timezone)
         self._days_unsettled = options.format == "csv" and not options.time_format
         self._masker = Masker([compiled("--mask", mask) for mask in options.mask], options.pin)
-        self.source = " or ".join(part.spec for part in (self._symbol, self._text) if part) or "the line"
+        self.symbol_spec = " or ".join(part.spec for part in (self._symbol, self._text) if part) or "the line"
         """Where symbols come from, for the user."""
 
     @property
     def needs(self) -> Needs:
         leads = [path for part in (self._symbol, self._text) if part for path in part.paths]
-        others = [
-            path for part in (self._key, self._time, self._label, self._id, self._end) if part for path in part.paths
-        ]
+        parts = (self._key, self._source, self._time, self._label, self._id, self._end)
+        others = [path for part in parts if part for path in part.paths]
         return Needs([*leads, *others, "symbols", "outputs"], [*leads, "symbols"] if leads else [])
 
     def batch(self, block: Block, table: Table) -> Batch:
@@ -67,12 +69,13 @@ class Events:
             whole = strings.lengths >= 0
             flags = np.where(whole, label_flags(self._named(self._label, records, sieve), whole, sieve) | LAST, flags)
             outputs = outputs_of(table, strings, sieve)
-        keys = self._checked_keys(records, keys, sieve)
+        sources = self._named(self._source, records, sieve) if self._source else None
+        keys, flags = self._filled_keys(records, keys, sources, flags, sieve)
         times, flags = _with_arrivals(block, messages, self._own_times(records, block.times[messages], sieve), flags)
         origins = records.topics if block.file is None else Column.constant(block.file, len(records))
         ids = filled(self._named(self._id, records, sieve), Column.constant("", len(records))) if self._id else None
         raw = Column.of(text.rstrip()[:_LONGEST_RAW] for text in records.texts.texts()) if self._raw_text else None
-        batch = Batch(keys, symbols, times, flags, origins, block.lines_at(table.offsets), ids, raw)
+        batch = Batch(keys, symbols, times, flags, origins, block.lines_at(table.offsets), ids, raw, sources=sources)
         if text is not None:
             levels = text.levels if batch.levels is None else np.maximum(batch.levels, text.levels)
             batch = replace(batch, levels=levels, details=text.details)
@@ -84,7 +87,9 @@ class Events:
         """A record that is `bare` of a symbol must hold a whole string, or end its session."""
         strings = None if self.templated else lists_at(table, "symbols", bare, sieve)
         empty = bare & (flags == 0) if strings is None else bare & (flags == 0) & (strings.lengths < 0)
-        sieve.drop(empty, "symbol", f"no value at {self.source} (see {'--text' if self.templated else '--symbol'})")
+        sieve.drop(
+            empty, "symbol", f"no value at {self.symbol_spec} (see {'--text' if self.templated else '--symbol'})"
+        )
         return strings
 
     def _symbols(self, records: Records, keys: Column, sieve: Sieve) -> tuple[Column, MaskedText | None]:
@@ -109,26 +114,35 @@ class Events:
                 lines[row] = pattern.sub(_hidden, lines[row], count=1)
         return Spans.of(lines)
 
-    def _checked_keys(self, records: Records, keys: Column, sieve: Sieve) -> Column:
+    def _filled_keys(
+        self, records: Records, keys: Column, sources: Column | None, flags: Array, sieve: Sieve
+    ) -> tuple[Column, Array]:
+        """A record that lacks a key which the user named is kept as KEYLESS, since a crash seldom names a request."""
         if not self._key.optional:
-            sieve.drop(keys.codes == NOTHING, "key", f"no value at {self._key.spec} (see --key)")
+            lacking = keys.codes == NOTHING
+            self.keyless.count(lacking[sieve.good], records.table)
+            if lacking.any():
+                flags = flags | lacking * np.uint8(KEYLESS)
+                keys = keys if sources is None else filled(keys, sources)
         elif not any(keys.values) and sieve.good.any():
             self._warnings.keyless(records.table, self._key.spec, self.needs.paths)
-        return sieve.short(filled(keys, records.topics), "the key")
+        return sieve.short(filled(keys, records.topics), "the key"), flags
 
-    def _named(self, selector: Selector, records: Records, sieve: Sieve) -> Column:
+    def _named(self, selector: Selector | Compound, records: Records, sieve: Sieve) -> Column:
         column = selector.names(records)
         if not any(column.values):
             self._absent(selector, records, sieve)
         return sieve.short(column, selector.spec)
 
-    def _absent(self, selector: Selector, records: Records, sieve: Sieve) -> None:
+    def _absent(self, selector: Selector | Compound, records: Records, sieve: Sieve) -> None:
         if not selector.optional and sieve.good.any():
             self._warnings.once(
                 selector.option, lambda: f"{selector.option}: no value at {selector.spec}.{fields_found(records.table)}"
             )
 
     def _own_times(self, records: Records, arrivals: Array, sieve: Sieve) -> Array:
+        if self._stamped:
+            return self._times.leading(records.texts, arrivals)
         found = self._time.values(records)
         if found is None:
             self._absent(self._time, records, sieve)

@@ -85,7 +85,7 @@ class Compound:
         self.paths = [path for part in self.parts for path in part.paths]
         self.optional = all(part.optional for part in self.parts)
         self.spec = ", ".join(part.spec for part in self.parts)
-        self._separator = separator
+        self.option, self._separator = option, separator
 
     def names(self, records: Records) -> Column:
         """NOTHING where a part is missing, unless that part is optional."""

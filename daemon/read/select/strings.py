@@ -9,7 +9,7 @@ import numpy as np
 from offbeat.daemon.read.block import Strings, Table
 from offbeat.daemon.read.columns import as_list, filled, names
 from offbeat.daemon.read.select.sieve import Sieve, mapped
-from offbeat.online.batch import ACCEPT, ARRIVAL, DELAYED, FIRST, NOTHING, REJECT, Batch, Column
+from offbeat.online.batch import ACCEPT, ARRIVAL, DELAYED, FIRST, KEYLESS, NOTHING, REJECT, Batch, Column
 from offbeat.online.jit import Array
 
 YES = ("true", "1", "yes", "y")
@@ -56,7 +56,7 @@ def spread(batch: Batch, strings: Strings, outputs: Strings | None, good: Array)
     counts = np.maximum(strings.lengths, 1) * good
     rows = batch[np.repeat(np.arange(len(batch)), counts)]
     whole, lasts = good & (strings.lengths >= 0), np.cumsum(counts) - 1
-    flags = np.where(np.repeat(whole, counts), rows.flags & (ARRIVAL | DELAYED), rows.flags)
+    flags = np.where(np.repeat(whole, counts), rows.flags & (ARRIVAL | DELAYED | KEYLESS), rows.flags)
     flags[lasts[whole]] = batch.flags[whole]
     flags[(lasts - counts + 1)[whole]] |= FIRST
 

@@ -11,8 +11,10 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import msgspec
 import numpy as np
 
+from offbeat.daemon.read.select.stamps import stamps_in
 from offbeat.online.errors import SettingError
 from offbeat.online.jit import Array
+from offbeat.online.spans import Spans
 
 UNREADABLE = math.inf
 """Stands for a value that is there but is no time. A missing one is NaN."""
@@ -78,6 +80,23 @@ class Times:
         # Lines of one second share their time's text.
         one = cache(self._one) if kinds <= {str, type(None)} else self._one
         return np.fromiter(map(one, values, (arrivals // _DAY * _DAY).tolist()), np.float64, len(values))
+
+    def leading(self, lines: Spans, arrivals: Array) -> Array:
+        """The time at the start of each line, or NaN."""
+        minutes, seconds = stamps_in(lines)
+        days = arrivals // _DAY * _DAY
+        times = np.full(len(lines), np.nan)
+        for day in days[:1] if (days == days[:1]).all() else np.unique(days):
+            starts = np.array([self._minute(text, day) for text in minutes.values])
+            np.copyto(times, starts[minutes.codes] + seconds, where=days == day)
+        return times
+
+    def _minute(self, text: str, arrival: float) -> float:
+        start, _, zone = text.rpartition("|")
+        for stamp in (f"{start}:00{zone}", f"{start}:00") if start else ():
+            if math.isfinite(seconds := self._one(stamp, arrival)):
+                return seconds
+        return math.nan
 
     def _uniform(self, texts: Sequence[str]) -> Array | None:
         """All at once, if all are numbers or all are RFC 3339."""

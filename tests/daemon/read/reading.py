@@ -24,10 +24,11 @@ class Read:
     ids: list = field(default_factory=list)
     outputs: list = field(default_factory=list)
     raw: list = field(default_factory=list)
+    sources: list = field(default_factory=list)
     rejected: list = field(default_factory=list)
 
     def add(self, batch):
-        for name in ("keys", "symbols", "ids", "outputs", "raw"):
+        for name in ("keys", "symbols", "ids", "outputs", "raw", "sources"):
             getattr(self, name).extend(as_list(getattr(batch, name), len(batch)))
         self.times += [None if math.isnan(time) else time for time in batch.times.tolist()]
         self.flags += batch.flags.tolist()

@@ -150,10 +150,10 @@ def test_indented_lines_that_are_no_trace_stay():
 
 
 def test_patterns_select_from_raw_lines():
-    text = "2026-01-01T00:00:00Z \x1b[1mpump\x1b[0m: run 4 began\nno unit here\n2026-01-01T00:00:09Z fan: run 5 began\n"
+    text = "2026-01-01T00:00:00Z \x1b[1mpump\x1b[0m: run 4 began\n2026-01-01T00:00:09Z fan: run 5 began\n"
     found = from_file(text, "a.log", key=r"re: (\w+):", time=r"re:^\S+")
     assert found.keys == ["pump", "fan"]
     assert found.symbols == ["<*>: run <*> began"] * 2
-    assert (found.times, found.causes) == ([NEW_YEAR, NEW_YEAR + 9], ["key"])
+    assert (found.times, found.causes) == ([NEW_YEAR, NEW_YEAR + 9], [])
     assert from_file(text, "a.log", symbol=r"re:run (\d)").symbols == ["4", "5"]
-    assert from_file(text, "a.log").times == [None] * 3
+    assert from_file(text, "a.log").times == [NEW_YEAR, NEW_YEAR + 9]

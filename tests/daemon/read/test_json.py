@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from offbeat.daemon.read.block import Block, Message, Needs
 from offbeat.daemon.read.columns import as_list
 from offbeat.daemon.read.formats.json import Json
-from offbeat.online.batch import ACCEPT, ARRIVAL, FIRST, LAST, REJECT
+from offbeat.online.batch import ACCEPT, ARRIVAL, FIRST, KEYLESS, LAST, REJECT
+from offbeat.online.errors import InputError
 from tests.daemon.read.reading import NOW, from_bus, from_file, jsonl
 
 IN, OUT = '{"key": "d", "symbol": "in"}', '{"key": "d", "symbol": "out"}'
@@ -118,7 +119,21 @@ def test_keys(key, expected):
 
 def test_a_record_without_the_named_key_joins_no_session():
     found = from_bus(jsonl({"site": "oslo", "symbol": "on"}), key=("site", "unit"))
-    assert (found.events, found.causes) == ([], ["key"])
+    assert (found.events, found.flags[0] & KEYLESS, found.causes) == ([("in/t", "on")], KEYLESS, [])
+
+
+def test_a_record_without_the_key_goes_by_its_source():
+    records = [{"req": "r1", "app": "api"}, {"app": "db"}, {}, {"req": "r1"}]
+    found = from_file(jsonl(*(record | {"symbol": "x"} for record in records)), key="req", source="app")
+    assert (found.keys, found.sources) == (["r1", "db", "events", "r1"], ["api", "db", None, None])
+    assert found.flags == [0, KEYLESS, KEYLESS, 0]
+
+
+def test_a_key_that_most_records_lack_is_named(caplog):
+    from_file(jsonl({"req": "r1", "symbol": "x"}, {"symbol": "y"}, {"symbol": "y"}), key="req")
+    assert "2 of 3 records have no value at req" in caplog.text
+    with pytest.raises(InputError, match=r"no record .* at req.*--key.* request"):
+        from_file(jsonl({"request": "r1", "symbol": "x"}), key="req")
 
 
 def test_ends_ids_and_arrival_times():

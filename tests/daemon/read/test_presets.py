@@ -104,7 +104,7 @@ def test_otlp_logs_and_spans():
     found = from_file(data, preset="otlp")
     assert found.events == [("1f" * 16, "paid <*>"), ("shop", "idle"), ("1f" * 16, "GET /cart")]
     assert (found.times, found.lines, found.causes) == ([NEW_YEAR + n for n in range(3)], [1, 1, 3], ["syntax"])
-    assert from_file(data, format="otlp", key="attributes.cart.id").keys == ["9"]
+    assert from_file(data, format="otlp", key="attributes.cart.id").keys == ["9", "shop", "events"]
 
 
 ZIGBEE = [

@@ -72,3 +72,25 @@ def test_an_unreadable_time_loses_no_event(value, caplog):
 def test_bad_options(options):
     with pytest.raises(SettingError, match="--time"):
         times(1, **options)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "2026-01-01T00:00:07.25Z",
+        "2026-01-01 00:00:07,250 INFO",
+        "2026-01-01 00:00:07.250 1234",
+        "[2026-01-01 01:00:07.25 +01:00]",
+        "2026/01/01 00:00:07.250000",
+        '::1 - ann [01/Jan/2026:01:00:07.25 +0100] "GET',
+        "[Thu Jan 01 00:00:07.25 2026]",
+        "Jan  1 00:00:07.25 alpha",
+    ],
+)
+def test_a_raw_line_has_the_time_that_starts_it(start):
+    assert from_bus(f"{start} door opened", format="text").times == [NEW_YEAR + 7.25]
+
+
+@pytest.mark.parametrize("line", ["due on 2026-01-01 00:00:07", "00:11:22:33:44:55 up", "081109 203518 up", "1:2"])
+def test_a_raw_line_that_no_time_starts_has_none(line):
+    assert from_file(line, format="text").times == [None]

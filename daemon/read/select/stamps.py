@@ -1,0 +1,128 @@
+"""The timestamp at the start of a raw line.
+
+A kernel finds each line's clock and takes the seconds off it. What is left changes only once a minute, so Python
+reads few texts, in any of the spellings that `times` knows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from offbeat.online.batch import Column
+from offbeat.online.jit import Array, hot, lean
+from offbeat.online.spans import Spans, as_array
+
+_SEARCHED = 100
+"""How many bytes of a line are searched for a clock. An access log's IPv6 address and user name fit in it."""
+_LONGEST_DATE = 36
+"""The bytes from a stamp's start to its minutes. A level or a weekday before the date fits in it."""
+_LONGEST_ZONE = 10
+_MOST_WORDS = 3
+"""How many words may precede a stamp in square brackets, as in an access log."""
+_COLON, _SPACE, _BRACKET, _POINT, _COMMA, _ZERO, _BAR = b": [.,0|"
+_IN_ZONE = np.array([chr(byte) in "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-:apm" for byte in range(256)])
+
+
+class Stamps(NamedTuple):
+    """What was found at the start of each line."""
+
+    minutes: Column
+    """The text up to the minutes, a bar, and what may be a zone, AM, PM or a year. Empty without a clock."""
+    seconds: Array
+
+
+def stamps_in(lines: Spans) -> Stamps:
+    """Split the first clock in each line, such as 09:00:01.5, into its minute and its seconds."""
+    written = np.empty(min(len(lines) * (_LONGEST_DATE + _LONGEST_ZONE + 2), _size(lines)), np.uint8)
+    ends, codes, seconds = np.zeros(len(lines) + 2, np.int64), np.empty(len(lines), np.int32), np.zeros(len(lines))
+    count = _split(as_array(lines.data), lines.starts, lines.ends, written, ends, codes, seconds)
+    minutes = Spans(written[: ends[count]].tobytes(), ends[:count], ends[1 : count + 1]).column()
+    return Stamps(minutes[codes], seconds)
+
+
+def _size(lines: Spans) -> int:
+    return int((lines.ends - lines.starts).sum())
+
+
+@lean
+def _split(data: Array, starts: Array, stops: Array, written: Array, ends: Array, codes: Array, seconds: Array) -> int:
+    """Text 0 is empty. A text that equals the one before it is not written again. Returns how many there are."""
+    count = 1
+    for row in range(len(starts)):
+        stop = stops[row]
+        first, clock = _find_clock(data, starts[row], stop)
+        codes[row] = 0
+        if clock < 0:
+            continue
+        at, number, scale = clock + 6, _digit(data, clock + 4) * 10 + _digit(data, clock + 5), 1
+        if at + 1 < stop and data[at] in (_POINT, _COMMA, _COLON) and _digit(data, at + 1) >= 0:
+            at += 1
+            while at < stop and _digit(data, at) >= 0:
+                if scale < 10**9:
+                    number, scale = number * 10 + _digit(data, at), scale * 10
+                at += 1
+        seconds[row] = number / scale
+        end = _copy(data, first, clock + 3, written, ends[count])
+        written[end] = _BAR
+        end = _copy(data, at, _zone_end(data, at, stop), written, end + 1)
+        if not _repeats(written, ends[count - 1], ends[count], end):
+            count += 1
+            ends[count] = end
+        codes[row] = count - 1
+    return count
+
+
+@hot
+def _find_clock(data: Array, start: int, stop: int) -> tuple[int, int]:
+    """Where the stamp starts, and the colon after its hour, which is -1 if there is none."""
+    first, words = start, 0
+    for at in range(start + 1, min(stop - 5, start + _SEARCHED)):
+        byte = data[np.uint64(at)]
+        if byte == _SPACE:
+            words += 1
+            if words > _MOST_WORDS and at - first > _LONGEST_DATE:
+                break
+        elif byte == _BRACKET and words <= _MOST_WORDS:
+            first = at
+        elif byte == _COLON and data[at + 3] == _COLON and at + 3 - first <= _LONGEST_DATE:
+            digits = _digit(data, at - 1) | _digit(data, at + 1) | _digit(data, at + 2)
+            # In 2026:09:00:01, the first colon is not the hour's.
+            year = at - 3 >= start and _digit(data, at - 2) | _digit(data, at - 3) >= 0
+            if digits | _digit(data, at + 4) | _digit(data, at + 5) >= 0 and not year:
+                return first, at
+    return first, -1
+
+
+@hot
+def _zone_end(data: Array, start: int, stop: int) -> int:
+    """The end of the next word if that can belong to a time, or else `start`. A process id cannot."""
+    at = first = start + (start < stop and data[start] == _SPACE)
+    while at < stop and at - start < _LONGEST_ZONE and _IN_ZONE[data[np.uint64(at)]]:
+        at += 1
+    if at == first or (at < stop and data[at] | 32 >= 97 and data[at] | 32 <= 122):
+        return start
+    is_year = at - first == 4 and _digit(data, first) * 10 + _digit(data, first + 1) in (19, 20)
+    return start if _digit(data, first) >= 0 and not is_year else at
+
+
+@hot
+def _digit(data: Array, at: int) -> int:
+    value = np.int64(data[np.uint64(at)]) - _ZERO
+    return int(value) if 0 <= value <= 9 else -1
+
+
+@hot
+def _copy(data: Array, start: int, stop: int, written: Array, to: int) -> int:
+    for at in range(stop - start):
+        written[np.uint64(to + at)] = data[np.uint64(start + at)]
+    return to + stop - start
+
+
+@hot
+def _repeats(written: Array, before: int, start: int, end: int) -> bool:
+    if start - before != end - start:
+        return False
+    difference = 0
+    for at in range(end - start):
+        difference |= written[np.uint64(before + at)] ^ written[np.uint64(start + at)]
+    return difference == 0
