@@ -1,9 +1,11 @@
 // Talking to the daemon. In a report, the answers are in the document.
 
-const ANSWERS = JSON.parse($("answers").textContent);
+import { refresh, render } from "./app.js";
+import { ask, h, remembered, toast } from "./dom.js";
+import { ANSWERS, view } from "./state.js";
 
 // Not a cookie, which the browser would also send for another site, and to every other port of this host.
-let secret = ANSWERS ? null : remembered("offbeat-control");
+export let secret = ANSWERS ? null : remembered("offbeat-control");
 
 async function request(path, options) {
   const response = await fetch(new URL(`api/${path}`, location.origin + location.pathname), {
@@ -14,18 +16,18 @@ async function request(path, options) {
   return response.json();
 }
 
-const get = async (path) =>
+export const get = async (path) =>
   ANSWERS ? ANSWERS[path.split("?")[0]] : request(path, { signal: AbortSignal.timeout(60000) });
 const post = (path, body, key) =>
   request(path, { method: "POST", body: JSON.stringify(body), headers: { Authorization: `Bearer ${key}` } });
 
-function keepSecret(value) {
+export function keepSecret(value) {
   secret = value;
   remembered("offbeat-control", value);
   render();
 }
 
-async function redeem(ticket) {
+export async function redeem(ticket) {
   try {
     keepSecret((await post("unlock", {}, ticket)).secret);
   } catch {
@@ -33,7 +35,7 @@ async function redeem(ticket) {
   }
 }
 
-async function unlock() {
+export async function unlock() {
   const fields = await ask(
     "Unlock the controls",
     "Unlock",
@@ -53,7 +55,7 @@ async function unlock() {
  * Sends a command for the stream in view, unlocking first if need be. Callers always `ask` first, because another
  * site can put this page under a click that was meant for itself.
  */
-async function control(path, body, done) {
+export async function control(path, body, done) {
   const stream = view.stream;
   secret ??= remembered("offbeat-control");
   if (!secret) await unlock();

@@ -1,10 +1,29 @@
 // The address says what is in view: #/STREAM, then nothing, model, history[/VERSION], alerts/ID or incidents/ID.
 
+import { get, keepSecret, redeem, secret, unlock } from "./api.js";
+import { renderDetail } from "./detail.js";
+import { renderDiagram, wireDiagram } from "./diagram.js";
+import { $, button, h, patch, remembered, tag } from "./dom.js";
+import { renderFeed, stepFeed, wireFeed } from "./feed.js";
+import { TROUBLES, headline, health, renderHealth } from "./health.js";
+import { ANSWERS, daemon, view } from "./state.js";
+import { loadVersions, renderVersions } from "./versions.js";
+import { moment } from "./words.js";
+
 const TABS = { "": "Overview", model: "Model", history: "History" };
 const DOTS = { good: "no open incident", idle: "no verdict", bad: "needs attention" };
 const KEPT = ANSWERS ? Infinity : 2000;
-const view = { stream: "", section: "", id: "", tab: "" };
-const daemon = { streams: new Map(), problem: null, work: Promise.resolve() };
+/** Some kinds of alert concern no session, and so leave out its evidence. */
+const NO_EVIDENCE = {
+  key: "",
+  recent: [],
+  expected: [],
+  normal: [],
+  culprit: null,
+  seen: null,
+  usual: null,
+  where: {},
+};
 
 function readAddress() {
   const [, stream = "", section = "", id = ""] = location.hash.split("/");
@@ -22,6 +41,11 @@ const newStream = (name) => ({
   drawn: null,
 });
 
+const withDefaults = (alert) => ({
+  ...NO_EVIDENCE,
+  ...Object.fromEntries(Object.entries(alert).filter(([, value]) => value !== null)),
+});
+
 async function loadRecords(stream) {
   const { last, records } = await get(`streams/${stream.name}/records?after=${stream.last}`);
   // The numbers go back only if the daemon now has another state folder.
@@ -29,7 +53,7 @@ async function loadRecords(stream) {
   for (const record of records) {
     const shelf = record.type === "alert" ? stream.alerts : stream.notices;
     shelf.delete(record.id);
-    shelf.set(record.id, record);
+    shelf.set(record.id, record.type === "alert" ? withDefaults(record) : record);
   }
   stream.last = last;
   const wanted = new Set([view.id, ...[...stream.notices.values()].map((notice) => notice.example)]);
@@ -68,7 +92,7 @@ async function loadModel(stream) {
 }
 
 /** Loads take turns, so that an older answer never replaces a newer one. */
-function refresh() {
+export function refresh() {
   const attempt = () =>
     load().then(
       () => null,
@@ -125,7 +149,7 @@ function renderHeader(stream) {
   );
 }
 
-function render() {
+export function render() {
   const stream = daemon.streams.get(view.stream);
   $("panes").hidden = !stream;
   document.body.classList.toggle("stale", Boolean(daemon.problem));

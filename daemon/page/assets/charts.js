@@ -1,7 +1,9 @@
 // A figure with its recent course.
 
+import { h, svg } from "./dom.js";
+
 /** `points` are {at, value, label}, oldest first. Pointing at the chart shows a point's value in place of `figure`. */
-function tile({ title, figure, note, points, format, tone = "", bars = false }) {
+export function tile({ title, figure, note, points, format, tone = "", bars = false }) {
   const [number, caption] = [h("strong", {}, figure), h("span.muted", { title: note }, note)];
   const top = points.reduce((most, point) => Math.max(most, point.value), 0);
   const chart = svg("svg", {

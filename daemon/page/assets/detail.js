@@ -1,10 +1,35 @@
 // One alert or incident, with its evidence and what can be done about it.
 
+import { control } from "./api.js";
+import { $, ask, button, empty, h, isContent, patch, tag, toast } from "./dom.js";
+import { alertRow, alertsOf, isOpen, kindTag, linkTo, listPattern, patterns, sizeOf, stateTag } from "./feed.js";
+import { ANSWERS, view } from "./state.js";
+import {
+  brief,
+  capital,
+  clipped,
+  duration,
+  isKnownKind,
+  moment,
+  odds,
+  percent,
+  sentence,
+  shortName,
+  symbolText,
+  whole,
+} from "./words.js";
+
 const MUTE_FOR = { 900: "15 minutes", 3600: "1 hour", 28800: "8 hours", 86400: "1 day", 604800: "1 week" };
 const FULL_BAR = 16;
+/** How each kind writes `seen` and `usual`. Any other kind's are plain numbers. */
+const AMOUNTS = new Map([
+  ["composition", (count) => `×${whole(count)}`],
+  ["timing", duration],
+  ["silence", duration],
+]);
 
 const closer = () => h("a.close", { href: `#/${view.stream}`, "aria-label": "Close", title: "Close (Esc)" }, "×");
-const facts = (rows) =>
+export const facts = (rows) =>
   h(
     "dl",
     {},
@@ -57,7 +82,7 @@ function actions(stream, record) {
     {},
     isAccepted && tag("accepted as normal", "good"),
     canAccept && button("Accept as normal", () => accept(record), "primary"),
-    !ANSWERS && record.type === "alert" && button("Mute key", () => mute(record.key)),
+    !ANSWERS && record.key && button("Mute key", () => mute(record.key)),
     !ANSWERS &&
       navigator.clipboard &&
       button("Copy link", () => navigator.clipboard.writeText(location.href).then(() => toast("The link is copied."))),
@@ -95,6 +120,7 @@ function stepRow({ symbol, bits, gap, isBlamed, times }) {
 }
 
 function timeline(alert) {
+  if (!alert.recent.length && alert.kind !== "silence") return null;
   const steps = stepsOf(alert);
   const cut = steps.length > 8 && alert.culprit !== null ? steps.length - 6 : 0;
   const earlier = h("ol.timeline", {}, steps.slice(0, cut).map(stepRow));
@@ -119,9 +145,11 @@ function versusRow(label, what, share, figure) {
 
 /** For an alert about a count or a time. */
 function amounts({ kind, symbol, seen, usual }) {
-  const format = kind === "composition" ? (count) => `×${whole(count)}` : duration;
-  const row = (label, amount) => versusRow(label, null, amount / Math.max(seen, usual), format(amount));
-  return [h("li", {}, symbolText(symbol)), row("expected", usual), row("seen", seen)];
+  const format = AMOUNTS.get(kind) ?? brief;
+  const most = Math.max(Math.abs(seen), Math.abs(usual));
+  const row = (label, amount) =>
+    amount !== null && versusRow(label, null, Math.abs(amount) / (most || 1), format(amount));
+  return [symbol && h("li", {}, symbolText(symbol)), row("expected", usual), row("seen", seen)];
 }
 
 function alternatives({ symbol: came, expected }) {
@@ -136,6 +164,8 @@ function alternatives({ symbol: came, expected }) {
 }
 
 function expectation(alert) {
+  if (alert.seen === null && (alert.symbol === undefined || !(alert.expected.length || isKnownKind(alert.kind))))
+    return null;
   const rows = alert.seen === null ? alternatives(alert) : amounts(alert);
   return [
     h("h3", {}, alert.kind === "silence" ? "The wait after its last event" : "Expected against seen"),
@@ -167,9 +197,11 @@ function alertDetail(stream, alert) {
       timeline(alert),
       normalPath(alert.normal),
       facts({
-        Chance: `${capital(odds(alert.p))} normal sessions look this odd`,
+        Source: alert.source,
+        Detail: alert.detail,
+        Chance: alert.p !== undefined && `${capital(odds(alert.p))} normal sessions look this odd`,
         When: moment(alert.time),
-        Where: where.source + (where.line ? `:${where.line}` : ""),
+        Where: (where.source ?? "") + (where.line ? `:${where.line}` : ""),
         Line: where.text,
         "Part of":
           alert.incident &&
@@ -180,6 +212,13 @@ function alertDetail(stream, alert) {
     ),
   ];
 }
+
+const ranking = (sources) =>
+  h(
+    "ol.ranking",
+    { title: "The likeliest first" },
+    sources.map((source) => h("li", {}, clipped(source, 80))),
+  );
 
 function incidentDetail(stream, notice) {
   const [alerts, example] = [alertsOf(stream, notice), stream.alerts.get(notice.example)];
@@ -195,6 +234,8 @@ function incidentDetail(stream, notice) {
         Opened: moment(notice.opened ?? null),
         [isOpen(notice) ? "Updated" : "Ended"]: moment(notice.time),
         Alerts: notice.alerts > 0 && `${isOpen(notice) ? "at least " : ""}${whole(sizeOf(stream, notice))}`,
+        Sources: notice.sources?.length > 0 && ranking(notice.sources),
+        Keys: notice.key_count > 0 && whole(notice.key_count),
         "First keys": notice.keys?.map((key) => clipped(key, 80)).join(", "),
         Id: h("code", {}, notice.id),
       }),
@@ -210,7 +251,7 @@ function incidentDetail(stream, notice) {
 }
 
 /** Returns the alert whose path is to be marked. */
-function renderDetail(stream) {
+export function renderDetail(stream) {
   const record = (view.section === "alerts" ? stream.alerts : stream.notices).get(view.id);
   const size = record?.type === "incident" && sizeOf(stream, record);
   patch($("detail"), [record, view.id, size, stream.status.accepted.length], () => {
@@ -220,5 +261,6 @@ function renderDetail(stream) {
       empty("Not found", "Only the latest alerts and incidents are kept here. This one may be older."),
     ];
   });
-  return record?.type === "alert" ? record : stream.alerts.get(record?.example);
+  const alert = record?.type === "alert" ? record : stream.alerts.get(record?.example);
+  return alert?.recent.length ? alert : null;
 }

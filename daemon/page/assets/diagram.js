@@ -1,5 +1,12 @@
 // The pane that shows the model: what is in it, how large, and which part.
 
+import { render } from "./app.js";
+import { $, empty, patch, segments } from "./dom.js";
+import { LEVELS, Sketch } from "./graph.js";
+import { drawSketch } from "./picture.js";
+import { view } from "./state.js";
+import { counted } from "./words.js";
+
 const MODES = { events: "Events", states: "States" };
 const SMALLEST_LEGIBLE = 0.78;
 const drawing = {
@@ -32,7 +39,7 @@ function middle() {
   return { x: (scrollLeft + clientWidth / 2) / drawing.zoom, y: (scrollTop + clientHeight / 2) / drawing.zoom };
 }
 
-function toggleFold(node) {
+export function toggleFold(node) {
   const others = drawing.unfolded.filter((id) => id !== node.id);
   drawing.unfolded = others.length < drawing.unfolded.length ? others : [...others, node.id];
   drawing.touched = node.id;
@@ -55,7 +62,7 @@ function sketchOf(graph, mode, alert, comparison, sought) {
   return [sketch, shown];
 }
 
-function renderDiagram(stream, alert, comparison) {
+export function renderDiagram(stream, alert, comparison) {
   const [canvas, centre] = [$("canvas"), middle()];
   const isMachine = stream.model?.events === null;
   const mode = isMachine ? "states" : comparison ? "events" : drawing.mode;
@@ -104,7 +111,7 @@ function onCanvasKey(event) {
   event.preventDefault();
 }
 
-function wireDiagram() {
+export function wireDiagram() {
   const canvas = $("canvas");
   $("level").oninput = () => render((drawing.levels[view.tab] = $("level").value));
   $("find").oninput = render;

@@ -1,16 +1,16 @@
 // Building the page. Strings only ever become text nodes, so a key or a symbol cannot be markup.
 
-const $ = (id) => document.getElementById(id);
+export const $ = (id) => document.getElementById(id);
 
 /** Shows the characters that would otherwise hide, or turn the text around them. */
-const visible = (text) =>
+export const visible = (text) =>
   String(text).replace(
     /[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]/g,
     (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
 
-const isContent = (child) => child !== null && child !== undefined && child !== false && child !== "";
-const content = (children) =>
+export const isContent = (child) => child !== null && child !== undefined && child !== false && child !== "";
+export const content = (children) =>
   [children]
     .flat(Infinity)
     .filter(isContent)
@@ -35,13 +35,13 @@ const maker =
     return build(create(tag), classes, attributes, children);
   };
 /** h("a.row.open", {href}, ...children) makes HTML, and svg() makes SVG. */
-const h = maker((tag) => document.createElement(tag));
-const svg = maker((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
+export const h = maker((tag) => document.createElement(tag));
+export const svg = maker((tag) => document.createElementNS("http://www.w3.org/2000/svg", tag));
 
 const drawnFrom = new WeakMap();
 
 /** Rebuilds an element only if its inputs have changed. Focus returns to whatever has the same data-key. */
-function patch(element, inputs, make) {
+export function patch(element, inputs, make) {
   const before = drawnFrom.get(element);
   if (before?.length === inputs.length && before.every((input, at) => input === inputs[at])) return;
   drawnFrom.set(element, inputs);
@@ -50,12 +50,12 @@ function patch(element, inputs, make) {
   if (key) element.querySelector(`[data-key="${CSS.escape(key)}"]`)?.focus({ preventScroll: true });
 }
 
-const button = (label, onclick, kind = "") =>
+export const button = (label, onclick, kind = "") =>
   h(`button.${kind}`, { type: "button", onclick, "data-key": label }, label);
-const tag = (text, tone = "", title = "") => h(`span.tag.${tone}`, { title }, text);
-const empty = (title, ...advice) => h("div.empty", {}, h("strong", {}, title), h("p", {}, advice));
+export const tag = (text, tone = "", title = "") => h(`span.tag.${tone}`, { title }, text);
+export const empty = (title, ...advice) => h("div.empty", {}, h("strong", {}, title), h("p", {}, advice));
 
-function segments(element, choices, chosen, choose) {
+export function segments(element, choices, chosen, choose) {
   patch(element, [chosen, Object.keys(choices).join()], () =>
     Object.entries(choices).map(([value, label]) =>
       h("button", { "aria-pressed": String(value === chosen), "data-key": value, onclick: () => choose(value) }, label),
@@ -64,7 +64,7 @@ function segments(element, choices, chosen, choose) {
 }
 
 /** Resolves to the form's fields, or to null if it is cancelled. */
-function ask(title, verb, ...body) {
+export function ask(title, verb, ...body) {
   const dialog = $("dialog");
   const buttons = h(
     "div.actions",
@@ -82,14 +82,14 @@ function ask(title, verb, ...body) {
   });
 }
 
-function toast(text) {
+export function toast(text) {
   const note = h("div", {}, text);
   $("toast").replaceChildren(note);
   setTimeout(() => note.remove(), 6000);
 }
 
 /** Some browsers refuse storage, above all to files. */
-function remembered(name, value) {
+export function remembered(name, value) {
   try {
     if (value === null) localStorage.removeItem(name);
     else if (value !== undefined) localStorage.setItem(name, value);

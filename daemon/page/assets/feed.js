@@ -1,18 +1,26 @@
 // The lists of incidents and alerts, and what has been silenced.
 
+import { control } from "./api.js";
+import { render } from "./app.js";
+import { $, ask, button, empty, h, patch, segments, tag } from "./dom.js";
+import { ANSWERS, view } from "./state.js";
+import { KINDS, clipped, counted, duration, isKnownKind, moment, sentence, whole } from "./words.js";
+
 const PAGE = 100;
 const GROUPINGS = { latest: "Latest", patterns: "By pattern" };
+const SEARCHED = ["id", "incident", "key", "keys", "summary", "symbol", "source", "sources", "detail"];
 const feed = { rows: PAGE, grouping: ANSWERS ? "patterns" : "latest", last: 0, pointed: 0 };
 
-const isOpen = (notice) => notice.type === "incident" && notice.state !== "resolved";
+export const isOpen = (notice) => notice.type === "incident" && notice.state !== "resolved";
 const openedAt = (notice) => notice.opened ?? notice.time ?? 0;
 /** Not by the latest update, which would shuffle them. */
-const byUrgency = (a, b) => isOpen(b) - isOpen(a) || openedAt(b) - openedAt(a) || parseInt(b.id) - parseInt(a.id);
-const linkTo = (section, id) => `#/${view.stream}/${section}/${encodeURIComponent(id)}`;
-const kindTag = (record) => tag(record.kind ?? "drift", record.kind ?? "", KINDS[record.kind]);
+export const byUrgency = (a, b) =>
+  isOpen(b) - isOpen(a) || openedAt(b) - openedAt(a) || parseInt(b.id) - parseInt(a.id);
+export const linkTo = (section, id) => `#/${view.stream}/${section}/${encodeURIComponent(id)}`;
+export const kindTag = ({ kind }) => (isKnownKind(kind) ? tag(kind, kind, KINDS[kind]) : tag(kind));
 const lineOf = (where) => (where.line ? `line ${whole(where.line)}` : "");
 
-function stateTag(notice) {
+export function stateTag(notice) {
   if (notice.type === "drift") return tag("now normal", "good");
   return isOpen(notice) ? tag("open", "bad") : tag("resolved", "good");
 }
@@ -29,32 +37,33 @@ function row(section, record, top, side, evidence = record) {
   );
 }
 
-const alertsOf = (stream, notice) => [...stream.alerts.values()].filter((alert) => alert.incident === notice.id);
+export const alertsOf = (stream, notice) => [...stream.alerts.values()].filter((alert) => alert.incident === notice.id);
 
 /** An open incident's own count is renewed only when it doubles. */
-const sizeOf = (stream, notice) => Math.max(notice.alerts ?? 0, alertsOf(stream, notice).length);
+export const sizeOf = (stream, notice) => Math.max(notice.alerts ?? 0, alertsOf(stream, notice).length);
 
 function incidentRow(stream, notice) {
   const size = notice.alerts > 0 && h("strong", {}, counted(sizeOf(stream, notice), "alert"));
-  const top = [stateTag(notice), notice.kind && kindTag(notice), size];
+  const source = notice.sources?.length > 0 && h("span.muted", {}, clipped(notice.sources[0], 40));
+  const top = [stateTag(notice), notice.kind && kindTag(notice), size, source];
   return row("incidents", notice, top, moment(notice.opened ?? notice.time), stream.alerts.get(notice.example));
 }
 
 /** With a `count`, the alert stands for that many of its pattern. */
-function alertRow(stream, alert, count = 1) {
+export function alertRow(stream, alert, count = 1) {
   const accepted = stream.status.accepted.includes(alert.cause) && tag("accepted", "good");
   const name = h("strong.key", {}, count > 1 ? counted(count, "alert") : clipped(alert.key, 80));
   return row("alerts", alert, [kindTag(alert), name, accepted], moment(alert.time) || lineOf(alert.where));
 }
 
 /** The first alert of each pattern and the size of the pattern, commonest first. */
-function patterns(alerts) {
+export function patterns(alerts) {
   const found = new Map();
   for (const alert of alerts) (found.get(alert.cause) ?? found.set(alert.cause, [alert, 0]).get(alert.cause))[1]++;
   return [...found.values()].sort((a, b) => b[1] - a[1]);
 }
 
-function listPattern(cause) {
+export function listPattern(cause) {
   [$("search").value, $("kind").value, feed.grouping] = [cause, "", "latest"];
   render();
 }
@@ -62,7 +71,9 @@ function listPattern(cause) {
 function matching(records) {
   const [words, kind] = [$("search").value.toLowerCase().split(/\s+/), $("kind").value];
   const text = (record) =>
-    [record.id, record.incident, record.key, record.keys, record.summary, record.symbol].join(" ").toLowerCase();
+    SEARCHED.map((field) => record[field])
+      .join(" ")
+      .toLowerCase();
   return [...records.values()]
     .reverse()
     .filter((record) => (!kind || record.kind === kind) && words.every((word) => !word || text(record).includes(word)));
@@ -109,8 +120,17 @@ function alertList(stream) {
   ];
 }
 
-function renderFeed(stream) {
+/** The filter also offers any kind that a record has, though the page has no words for it. */
+function offerKinds(stream) {
+  const offered = new Set([...$("kind").options].map((option) => option.value));
+  const kinds = [...Object.keys(KINDS), ...[...stream.alerts.values(), ...stream.notices.values()].map((r) => r.kind)];
+  for (const kind of new Set(kinds))
+    if (kind && !offered.has(kind)) $("kind").append(h("option", { value: kind }, kind));
+}
+
+export function renderFeed(stream) {
   const { status } = stream;
+  offerKinds(stream);
   // Rows must not move from under someone who is reading them, or about to click one.
   if (!feed.last || ($("lists").scrollTop === 0 && Date.now() - feed.pointed > 1000)) feed.last = stream.last;
   $("fresh").hidden = feed.last === stream.last || $("lists").scrollTop === 0;
@@ -143,15 +163,15 @@ function muteRow([pattern, left]) {
 }
 
 /** Opens the row after or before the one in view. */
-function stepFeed(step) {
+export function stepFeed(step) {
   const rows = [...document.querySelectorAll("#feed a.row")];
   const next = rows[rows.findIndex((each) => each.ariaCurrent) + step];
   next?.focus();
   next?.click();
 }
 
-function wireFeed() {
-  $("kind").append(h("option", { value: "" }, "All kinds"), ...Object.keys(KINDS).map((kind) => h("option", {}, kind)));
+export function wireFeed() {
+  $("kind").append(h("option", { value: "" }, "All kinds"));
   $("kind").options[0].value = "";
   $("lists").onpointermove = $("lists").onpointerdown = () => (feed.pointed = Date.now());
   $("fresh").onclick = () => render(($("lists").scrollTop = feed.pointed = 0));

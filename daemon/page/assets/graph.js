@@ -1,7 +1,10 @@
 // Choosing what to draw: the busy part of a model, and whatever an alert, a change or the operator points at.
 
+import { spanning } from "./layout.js";
+import { END } from "./words.js";
+
 /** For each level of detail: the most nodes and links, and the least probability that earns a link its place. */
-const LEVELS = [
+export const LEVELS = [
   { nodes: 12, links: 20, probability: 0.2 },
   { nodes: 24, links: 45, probability: 0.05 },
   { nodes: 50, links: 100, probability: 0.02 },
@@ -11,11 +14,11 @@ const LEVELS = [
 const MOST_MARKS = 12;
 
 /** An alert's path comes first, so that it is laid out from the top down. */
-const byWeight = (a, b) => (b.mark === "taken") - (a.mark === "taken") || b.weight - a.weight;
-const chanceOf = (link) => link.probability ?? 1 / link.from.out.length;
+export const byWeight = (a, b) => (b.mark === "taken") - (a.mark === "taken") || b.weight - a.weight;
+export const chanceOf = (link) => link.probability ?? 1 / link.from.out.length;
 
 /** A graph from the API, with one link for all the edges between two nodes. Marks and ghosts can be added to it. */
-class Sketch {
+export class Sketch {
   constructor(graph, bySymbol) {
     this.bySymbol = bySymbol;
     this.nodes = new Map(graph.nodes.map((node) => [node.id, { ...node, out: [] }]));

@@ -1,7 +1,14 @@
 // How a stream is doing: one line, whatever is wrong, and its figures over time.
 
+import { refresh } from "./app.js";
+import { tile } from "./charts.js";
+import { $, h, patch, segments } from "./dom.js";
+import { byUrgency, isOpen, linkTo } from "./feed.js";
+import { ANSWERS } from "./state.js";
+import { brief, counted, counts, duration, moment, percent, sentence, whole } from "./words.js";
+
 const SPANS = { "5m": "5 min", "1h": "1 hour", "24h": "24 hours" };
-const health = { span: "5m" };
+export const health = { span: "5m" };
 const REJECTIONS = {
   syntax: "not in the stream's format",
   size: "too large",
@@ -10,7 +17,7 @@ const REJECTIONS = {
   symbol: "no usable symbol",
   label: "no usable label",
 };
-const TROUBLES = {
+export const TROUBLES = {
   disconnected: "The broker cannot be reached. Messages wait there, and offbeat keeps trying.",
   stalled: "The journal cannot be written, so input has stopped. Make room on the disk.",
 };
@@ -188,7 +195,7 @@ function tiles(stream) {
     .map(tile);
 }
 
-function headline(tone, title, more) {
+export function headline(tone, title, more) {
   const line = h("p", {}, more);
   // Only a change of title is read out: the figures after it change all the time.
   line.ariaLive = "off";
@@ -196,7 +203,7 @@ function headline(tone, title, more) {
   if (!$("headline").lastChild.isEqualNode(line)) $("headline").lastChild.replaceWith(line);
 }
 
-function renderHealth(stream) {
+export function renderHealth(stream) {
   const said = notes(stream.status);
   headline(...verdict(stream));
   patch($("notes"), [JSON.stringify(said)], () => said.map(([tone, text]) => h(`p.note.${tone}`, {}, text)));

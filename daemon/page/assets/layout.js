@@ -1,6 +1,9 @@
 // A layered drawing of a directed graph, from the top down, after Sugiyama, Tagawa and Toda (1981).
 // Where that would be a tangle, the layers follow the heaviest tree alone, and links that reach far are left out.
 
+import { byWeight, chanceOf } from "./graph.js";
+import { END } from "./words.js";
+
 const GAP = { box: 28, line: 13, layer: 32 };
 const FAR = 2;
 
@@ -8,7 +11,7 @@ const FAR = 2;
  * Gives each node {width, height, margin} its centre, and each link {from, to, weight, isWanted} its points.
  * Returns the nodes and links that are to be drawn, and their size.
  */
-function layOut(nodes, links) {
+export function layOut(nodes, links) {
   nodes = splitEnd(nodes, links);
   rank(nodes, orient(nodes, links));
   const span = (link) => Math.abs(link.to.rank - link.from.rank);
@@ -40,7 +43,7 @@ function splitEnd(nodes, links) {
 }
 
 /** The links that reach every node from the first one by the heaviest ways, in the order of reaching them. */
-function spanning(first, links) {
+export function spanning(first, links) {
   const [reached, tree] = [new Set([first]), []];
   const heaviest = links.toSorted(byWeight);
   for (let link; (link = heaviest.find(({ from, to }) => reached.has(from) && !reached.has(to)));) {

@@ -1,5 +1,11 @@
 // A sketch as SVG. A link is as wide as it is probable, and as dark as it is busy.
 
+import { toggleFold } from "./diagram.js";
+import { $, content, h, svg, visible } from "./dom.js";
+import { byWeight, chanceOf } from "./graph.js";
+import { layOut } from "./layout.js";
+import { END, START, clipped, nickname, parts, percent, shortName } from "./words.js";
+
 const LEGENDS = {
   taken: "this session",
   culprit: "unlikely here",
@@ -105,7 +111,7 @@ function drawLink(link, heaviest, taken) {
 }
 
 /** Lays out and draws {nodes, links}, and gives it its size. A box counts the likely steps that are folded away. */
-function drawSketch(shown, columns) {
+export function drawSketch(shown, columns) {
   const isLoop = (link) => link.from === link.to;
   const loops = shown.links.filter(isLoop);
   const symbols = [...new Set(shown.nodes.map((node) => node.symbol))];

@@ -1,5 +1,13 @@
 // Earlier models, what changed between them, and going back to one.
 
+import { control, get } from "./api.js";
+import { refresh, render } from "./app.js";
+import { facts } from "./detail.js";
+import { $, ask, button, empty, h, patch, segments, tag } from "./dom.js";
+import { linkTo } from "./feed.js";
+import { ANSWERS, view } from "./state.js";
+import { START, capital, counted, moment, percent, shortName, whole } from "./words.js";
+
 const past = { against: "present" };
 const SHIFTS = { added: ["new", "good"], removed: ["gone", "bad"], shifted: ["changed", "timing"] };
 
@@ -7,7 +15,7 @@ const chosenVersion = (stream) =>
   stream.versions.find((each) => String(each.version) === view.id) ?? stream.versions.at(-1);
 const versionBefore = (stream, version) => stream.versions[stream.versions.indexOf(version) - 1];
 
-async function loadVersions(stream) {
+export async function loadVersions(stream) {
   stream.versions = await get(`streams/${stream.name}/versions`);
   const version = chosenVersion(stream);
   if (!version) return;
@@ -111,7 +119,7 @@ function shiftList(shifts) {
   ];
 }
 
-function renderVersions(stream) {
+export function renderVersions(stream) {
   const [version, { learning }] = [chosenVersion(stream), stream.status];
   const toggle = learning ? freeze : resume;
   patch($("versions"), [stream, stream.versions.map((each) => each.version).join(), version?.version, learning], () => [
