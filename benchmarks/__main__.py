@@ -1,4 +1,4 @@
-"""Every path beside its peer, and what starting costs.
+"""This runs the benchmark of every path beside its peer, and measures what starting costs.
 
 python -m benchmarks [--data DIR]
 

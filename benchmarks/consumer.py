@@ -1,4 +1,4 @@
-"""The daemon's peers on a bus: `python -m benchmarks.consumer PORT idle|loads|echo COUNT`.
+"""These consumers are the daemon's peers on a bus: `python -m benchmarks.consumer PORT idle|loads|echo COUNT`.
 
 Prints a line when it has subscribed, and its CPU seconds for COUNT messages when it has had them.
 """

@@ -1,4 +1,4 @@
-"""What offbeat finds with default settings, and how often it cries wolf.
+"""This benchmark measures what offbeat finds with default settings, and how often it raises a false alarm.
 
 python -m benchmarks.detection [faults] [calibration] [day] [public --data DIR]
 

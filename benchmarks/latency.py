@@ -1,4 +1,4 @@
-"""Times probes from their publication to the first record about them, while other messages flow.
+"""This module times probes from their publication to the first record about them, while other messages flow.
 
 One thread does it all on raw sockets, so that neither a client library nor the GIL adds to what is measured.
 """

@@ -1,4 +1,4 @@
-"""The automaton learners beside AALpy and hmmlearn, and beside each other.
+"""This benchmark runs the automaton learners beside AALpy and hmmlearn, and beside each other.
 
 python -m benchmarks.learners [--quick]      each beside its peer, on small, large and ten-times inputs
 python -m benchmarks.learners --table [FILE...]     quality, size and time, on generated targets and PAutomaC files
@@ -25,8 +25,8 @@ from offbeat.online.automata.hidden.npfa import Npfa
 from offbeat.online.automata.machines import Dfa
 from offbeat.online.automata.pdfa import Pdfa
 from offbeat.online.learners import LEARNERS
-from offbeat.online.learners.core.counts import Counts, frequencies
-from offbeat.online.learners.hidden.em import Expected, Sample, iterate, nats
+from offbeat.online.learners.core.counts import EdgeCounts, frequencies
+from offbeat.online.learners.hidden.em import EmSample, ExpectedCounts, iterate, nats
 from offbeat.online.learners.job import Job
 from offbeat.online.learners.live import compact
 
@@ -92,7 +92,7 @@ def from_aalpy(chain, strings: list[list[str]]) -> Pdfa:
     number = {id(state): i for i, state in enumerate(states)}
     moves = [{to.output: (p, number[id(to)]) for to, p in state.transitions if to.output != "$"} for state in states]
     events = Strings.of(strings).with_ends()
-    return Counts.traced(Pdfa.of(moves), events).smoothed(events.alphabet, frequencies(events))
+    return EdgeCounts.traced(Pdfa.of(moves), events).smoothed(events.alphabet, frequencies(events))
 
 
 def bits(model, strings: Strings) -> float:
@@ -129,12 +129,12 @@ def baum_welch(states: int, events: int, length: int) -> None:
     lengths = np.full(len(symbols.symbols) // length, length)
     flat = symbols.symbols[: lengths.sum()]
     strings = Strings(symbols.alphabet, flat, np.arange(len(lengths) + 1) * length, lengths < 0)
-    sample = Sample.of(strings)
-    first = Expected.random(sample, states, np.random.default_rng(0), hmm=True)
+    sample = EmSample.of(strings)
+    first = ExpectedCounts.random(sample, states, np.random.default_rng(0), hmm=True)
     moves, emits = (table[..., :states].astype(np.float64) for table in first.tables()[:2])
 
-    def ours() -> Expected:
-        model, prepared = first, Sample.of(strings)
+    def ours() -> ExpectedCounts:
+        model, prepared = first, EmSample.of(strings)
         for _ in range(ITERATIONS):
             model = iterate(model, prepared, Job())
         return model

@@ -1,4 +1,4 @@
-"""The daemon on Mosquitto, with default settings and the journal on, beside its peers. Linux only.
+"""This benchmark runs the daemon on Mosquitto beside its peers, with default settings. It needs Linux.
 
     python -m benchmarks.mqtt [single lines columns latency compaction idle] [--quick] [--data DIR]
 

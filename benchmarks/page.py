@@ -1,4 +1,4 @@
-"""What an open page costs a daemon. Linux only; needs Mosquitto and Chromium.
+"""This benchmark measures what an open page costs a daemon. It needs Linux, Mosquitto and Chromium.
 
     python -m benchmarks.page [--rounds 14] [--seconds 5]
 
@@ -27,6 +27,8 @@ AHEAD = 200
 
 
 class Load:
+    """A load keeps a daemon supplied with messages, and measures how fast it takes them."""
+
     def __init__(self, running, firehose, messages):
         self._running, self._firehose, self._messages = running, firehose, cycle(messages)
         self._sent = running.status()["messages"]

@@ -1,4 +1,4 @@
-"""Each format, from bytes to a batch of events, beside the plainest loop that only decodes the same bytes.
+"""This benchmark reads each format into a batch of events, beside the plainest loop that only decodes the bytes.
 
 python -m benchmarks.reading
 """

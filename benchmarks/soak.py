@@ -1,4 +1,4 @@
-"""Kills the daemon again and again under load, and audits it against a ledger of what was sent. Linux only.
+"""This test kills the daemon again and again under load, and audits it against what was sent. It needs Linux.
 
     python -m benchmarks.soak [--kills 200] [--rate 5000] [--sessions 1000000] [kills] [sessions]
 

@@ -1,4 +1,4 @@
-"""The suffix tree beside vlmc (Rust), at depth 5.
+"""This benchmark runs the suffix tree beside vlmc (Rust), at depth 5.
 
 python -m benchmarks.suffix_tree [--data DIR] [--memory]
 

@@ -1,4 +1,4 @@
-"""Raw lines beside Drain3 with its defaults: speed from lines to alerts, and grouping accuracy.
+"""This benchmark compares raw lines with Drain3's defaults, by speed from lines to alerts and by grouping accuracy.
 
 python -m benchmarks.templates [--data DIR]
 

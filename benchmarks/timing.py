@@ -1,4 +1,4 @@
-"""How the benchmarks time a call."""
+"""The benchmarks time their calls with this module."""
 
 import time
 from collections.abc import Callable

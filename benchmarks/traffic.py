@@ -1,4 +1,4 @@
-"""Streams of several shapes for the benchmarks on a bus, and their forms as messages.
+"""This module makes streams of several shapes for the benchmarks on a bus, and turns them into messages.
 
 A shape gives tables without end. A table is a dict of equally long lists, such as `key`, `symbol` and `end`.
 """

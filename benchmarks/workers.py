@@ -1,4 +1,4 @@
-"""Workers on a real NATS server, with default settings. Linux only.
+"""This benchmark runs workers on a real NATS server, with default settings. It needs Linux.
 
     python -m benchmarks.workers [cpu] [latency] [detection --data DIR] [--runs N] [--quick]
 

@@ -1,4 +1,4 @@
-"""Generated event streams, clean or with planted faults. Their labels are known by construction."""
+"""This module generates event streams, clean or with planted faults. Their labels are known by construction."""
 
 import random
 from collections.abc import Callable, Iterator
@@ -12,6 +12,8 @@ START = 1_800_000_000.0
 
 
 class Event(NamedTuple):
+    """This is one generated event, and `end` says whether it is the last of its session."""
+
     time: float
     key: str
     symbol: str

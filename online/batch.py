@@ -6,6 +6,8 @@ from typing import Self
 
 import numpy as np
 
+from offbeat.online.arguments import Expecting, require_texts, truth_values
+from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
 
 NOTHING = -1
@@ -36,6 +38,9 @@ WARNING = 2
 """A warning, or an HTTP status from 400 to 499."""
 ERROR = 3
 """A level of error or worse, an HTTP status of 500 or more, another exit code, or an exception."""
+
+_YEAR_10000 = 253_402_300_800
+"""A later time has no date, and is most likely in milliseconds."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,21 +106,27 @@ class Batch:
         sources: Iterable[str] | None = None,
     ) -> Self:
         """A batch from plain sequences of equal length. `ends` marks each session's last event."""
-        names = Column.of(symbols)
-        rows = len(names.codes)
+        with Expecting("a sequence of keys and of symbols, numbers as times, and truth values as ends"):
+            sessions, names = Column.of(keys), Column.of(symbols)
+            writers = None if sources is None else Column.of(sources)
+            rows = len(names.codes)
+            seconds = np.full(rows, np.nan) if times is None else np.fromiter(times, np.float64)
+            flags = np.zeros(rows, np.uint8) if ends is None else truth_values("ends", ends).view(np.uint8)
+        require_texts("a key", sessions.values)
+        require_texts("a symbol", names.values)
+        if writers is not None:
+            require_texts("a source", writers.values)
+            if len(writers.codes) != rows:
+                raise InputError("the columns of a batch must be of equal length")
+        if times is not None and (np.abs(seconds) > _YEAR_10000).any():
+            raise InputError("times must be seconds since 1970, before the year 10000, or NaN where there is none")
         return cls(
-            Column.of(keys),
-            names,
-            np.full(rows, np.nan) if times is None else np.fromiter(times, np.float64),
-            np.zeros(rows, np.uint8) if ends is None else np.fromiter(ends, np.bool_).astype(np.uint8),
-            Column.constant("", rows),
-            np.zeros(rows, np.int64),
-            sources=None if sources is None else Column.of(sources),
+            sessions, names, seconds, flags, Column.constant("", rows), np.zeros(rows, np.int64), sources=writers
         )
 
     def __post_init__(self) -> None:
         if not len(self.keys.codes) == len(self.symbols.codes) == len(self.times) == len(self.flags) == len(self.lines):
-            raise ValueError("the columns of a batch must be of equal length")
+            raise InputError("the columns of a batch must be of equal length")
 
     def __len__(self) -> int:
         return len(self.flags)

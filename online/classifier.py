@@ -1,4 +1,4 @@
-"""A stream's whole strings, once they come with labels: a DFA learns from those, and classifies the rest."""
+"""Once a stream's whole strings come with labels, a DFA learns from those and classifies the rest."""
 
 from collections.abc import Iterator
 
@@ -12,6 +12,8 @@ from offbeat.online.state import State
 
 
 class Classifier:
+    """The classifier takes a stream's whole strings: it learns the labelled ones, and gives the others a verdict."""
+
     def __init__(self, algorithm: str | None, budget: int, *, enabled: bool) -> None:
         """With no `algorithm`, it sets in at the first label."""
         self.learner = LiveDfa(algorithm, budget=budget)

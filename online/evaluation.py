@@ -1,4 +1,4 @@
-"""How well verdicts agree with labels. The unit is the key: it is as odd as the oddest of its sessions."""
+"""This module measures how well verdicts agree with labels. A key counts as odd as the oddest of its sessions."""
 
 from collections.abc import Iterable, Mapping
 
@@ -9,7 +9,7 @@ from offbeat.online.records import SessionScore
 
 
 class Evaluation(Struct, tag="evaluation", kw_only=True):
-    """A ratio is None where its denominator is 0."""
+    """An evaluation holds the counts and ratios of agreement. A ratio is None where its denominator is 0."""
 
     precision: float | None
     recall: float | None

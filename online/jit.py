@@ -5,6 +5,7 @@ So each cache stamp here also covers the modules of the kernels that the functio
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -78,4 +79,13 @@ def _compile(function: F, **options: bool | str) -> F:
         if isinstance(value, type(compiled)):
             stamps.update(_stamps.get(value.py_func.__module__, {}))
     index._source_stamp = tuple(sorted(stamps.items()))
+    index._load_index = partial(_unless_stale, index._load_index)
     return cast(F, compiled)
+
+
+def _unless_stale(load_index: Callable[[], dict[Any, str]]) -> dict[Any, str]:
+    """Numba unpickles an index before it compares stamps, which fails if an argument's class has since been renamed."""
+    try:
+        return load_index()
+    except (AttributeError, ImportError):
+        return {}

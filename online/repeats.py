@@ -1,4 +1,4 @@
-"""Drops events whose id has already been seen under the same key.
+"""This module drops events whose id has already been seen under the same key.
 
 Ids are remembered as 64-bit hashes, in two generations: when the newer is full, the older is forgotten.
 """
@@ -14,6 +14,8 @@ MEMORY = 1_000_000
 
 
 class Repeats:
+    """This filter remembers the latest ids, and removes from a batch the rows that repeat one."""
+
     def __init__(self, memory: int = MEMORY) -> None:
         self._memory = memory
         self._tables = np.zeros((2, 1 << (2 * memory - 1).bit_length()), np.uint64)
@@ -33,12 +35,17 @@ class Repeats:
 
     def absorb(self, other: "Repeats") -> None:
         """Take in another's ids as the older generation, the newest first, for as long as there is room."""
-        if other._count:
-            newer = (other._count - 1) // other._memory % 2
+        if len(hashes := other.newest_first()):
             room = len(self._tables[0]) * 7 // 8 - np.count_nonzero(self._tables[0])
-            hashes = np.concatenate([table[table != 0] for table in other._tables[[newer, 1 - newer]]])
             _fill(self._tables[0], hashes[:room])
             self._count = self._memory
+
+    def newest_first(self) -> Array:
+        """Returns the hashes that are remembered, those of the newer generation first."""
+        if not self._count:
+            return np.zeros(0, np.uint64)
+        newer = (self._count - 1) // self._memory % 2
+        return np.concatenate([table[table != 0] for table in self._tables[[newer, 1 - newer]]])
 
     def state(self) -> State:
         tables = [np.sort(table[table != 0]) for table in self._tables] if self._count else []

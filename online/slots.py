@@ -1,4 +1,4 @@
-"""Gives each key a row in an array of sessions."""
+"""This module gives each key a row in an array of sessions."""
 
 from collections import deque
 from itertools import repeat
@@ -10,7 +10,7 @@ from offbeat.online.jit import Array
 
 
 class Slots(dict[str, int]):
-    """Nothing but speed may depend on which row a key has. The loops over keys run inside `map` and `dict`."""
+    """This maps keys to rows. Only speed may depend on which row a key has. Its loops run inside `map` and `dict`."""
 
     def __init__(self, keys: list[str] | None = None) -> None:
         self.keys_by_row = list(keys or [])

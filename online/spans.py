@@ -1,4 +1,4 @@
-"""Texts that lie in one buffer of UTF-8, so that kernels can work on them and few become Python strings."""
+"""Texts lie here in one buffer of UTF-8, so that kernels can work on them and few become Python strings."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ def as_text(data: bytes) -> str:
 
 @dataclass(frozen=True, slots=True)
 class Spans:
-    """Row i is `data[starts[i]:ends[i]]`. Both arrays are int64 and contiguous."""
+    """These are texts in one buffer. Row i is `data[starts[i]:ends[i]]`, and both arrays are contiguous int64."""
 
     data: bytes
     starts: Array

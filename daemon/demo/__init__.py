@@ -1,1 +1,1 @@
-"""`offbeat demo`: the real daemon, an embedded broker, and a made-up shop."""
+"""`offbeat demo` runs the real daemon on an embedded broker, with a made-up shop."""

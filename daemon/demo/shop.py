@@ -1,4 +1,4 @@
-"""A made-up web shop. Its faults hold only ordinary events, so nothing but their order gives them away."""
+"""This module makes up a web shop. Its faults hold only ordinary events, so only their order gives them away."""
 
 import random
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Runs the demo and tells its story."""
+"""This module runs the demo, and explains what happens as it goes."""
 
 import asyncio
 import itertools

@@ -1,1 +1,1 @@
-"""The web page: live from the daemon, or as one file from `replay --report`."""
+"""This package makes the web page, live from the daemon or as one file from `replay --report`."""

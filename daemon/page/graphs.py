@@ -1,4 +1,4 @@
-"""A model as people see it: its busiest parts, and how much of the traffic takes each step.
+"""This module reduces a model to its busiest parts, and says how much of the traffic takes each step.
 
 Smoothing is left out, so an edge is a step that the model has seen, and its probability is among such steps.
 """
@@ -26,6 +26,8 @@ _NEGLIGIBLE = 1e-9
 
 
 class Node(Struct, omit_defaults=True):
+    """A node is one box of a drawn graph, and stands for a symbol or a state."""
+
     id: int
     """START and END stand for themselves. Any other is a symbol's number or a state's."""
     symbol: str
@@ -35,6 +37,8 @@ class Node(Struct, omit_defaults=True):
 
 
 class Edge(Struct):
+    """An edge is one arrow of a drawn graph, with its probability and its share of the traffic."""
+
     source: int
     target: int
     symbol: str
@@ -43,14 +47,16 @@ class Edge(Struct):
 
 
 class Graph(Struct):
+    """A graph holds the busiest nodes of a model, and the edges between them."""
+
     nodes: list[Node]
     edges: list[Edge]
     size: int
     """How many nodes there would be without the limit."""
 
 
-class Shift(Struct):
-    """A step from one symbol to the next whose probability has changed."""
+class StepChange(Struct):
+    """This is a step from one symbol to the next whose probability differs between two models."""
 
     change: Literal["added", "removed", "shifted"]
     source: str
@@ -70,6 +76,8 @@ class _Moves(NamedTuple):
 
 
 class Traffic:
+    """This works out how often each of a model's moves is taken in the long run, and builds graphs from that."""
+
     def __init__(self, model: Automaton) -> None:
         self.model = model
         source, symbol, target, chance = _seen_moves(model) if isinstance(model, Pfa) else _even_moves(model)
@@ -96,15 +104,15 @@ class Traffic:
         """The automaton with one node for each symbol: what follows what. Without probabilities that says little."""
         return self._graph(self._pairs) if isinstance(self.model, Pfa) else None
 
-    def shifts(self, old: "Traffic") -> list[Shift]:
+    def shifts(self, old: "Traffic") -> list[StepChange]:
         """The changes since `old` that touch the most traffic."""
-        before, after = old._named_pairs(), self._named_pairs()
+        before, after = old.named_pairs(), self.named_pairs()
         ranked = []
         for pair in before | after:
             (was, had), (now, has) = before.get(pair, (0.0, 0.0)), after.get(pair, (0.0, 0.0))
             if not was or not now or abs(now - was) >= 0.05 or not 1 / 3 < now / was < 3:
                 change: Literal["added", "removed", "shifted"] = "removed" if was else "added"
-                shift = Shift("shifted" if was and now else change, *pair, _short(was), _short(now))
+                shift = StepChange("shifted" if was and now else change, *pair, _short(was), _short(now))
                 ranked.append((max(had, has) * abs(now - was) / max(now, was), shift))
         return [shift for _, shift in sorted(ranked, key=lambda each: -each[0])[:CHANGES]]
 
@@ -121,7 +129,7 @@ class Traffic:
         first, second, share = _summed(last[way_in], symbol[way_out], inflow[way_in] * chance[way_out])
         return _Moves(first, second, second, share / np.bincount(last - START, inflow)[first - START], share)
 
-    def _named_pairs(self) -> dict[tuple[str, str], tuple[float, float]]:
+    def named_pairs(self) -> dict[tuple[str, str], tuple[float, float]]:
         rows = zip(*(column.tolist() for column in self._pairs), strict=True)
         return {(self._name(first), self._name(second)): (chance, flow) for first, second, _, chance, flow in rows}
 

@@ -1,4 +1,4 @@
-"""`replay --report`: the page, with all that it would ask a daemon built in."""
+"""`replay --report` writes the page with every answer that it would ask of a daemon built in."""
 
 import os
 import time
@@ -12,7 +12,7 @@ import numpy as np
 
 from offbeat.daemon.page.document import document
 from offbeat.daemon.page.graphs import Traffic
-from offbeat.daemon.page.views import Comparison, History, Picture, Sample, learned, listing
+from offbeat.daemon.page.views import Comparison, History, ModelGraphs, StatusSample, learned, listing
 from offbeat.daemon.pipeline import Pipeline
 from offbeat.daemon.read.files import Progress
 from offbeat.online.batch import FIRST, LAST, Batch
@@ -28,13 +28,13 @@ _encode_lines = msgspec.json.Encoder().encode_lines
 
 
 class Recorder:
-    """Stands in for a pipeline that reads a file, and keeps what the page will show."""
+    """A recorder stands in for a pipeline that reads a file, and keeps what the page will show."""
 
     def __init__(self, pipeline: Pipeline, rejected: Counter[str]) -> None:
         self._pipeline, self._engine, self._rejected = pipeline, pipeline.engine, rejected
         self._before = self._engine.status()
         self._archive = Archive(alerts=_ALERTS)
-        self._samples: list[Sample] = []
+        self._samples: list[StatusSample] = []
         self._first: tuple[Version, Traffic] | None = None
         self._stride = 20
         self._sample()
@@ -73,7 +73,7 @@ class Recorder:
         answers: dict[str, Any] = {
             "records": listing(*self._archive.after(0)),
             "history": self._samples,
-            "model": Picture.of(last, Traffic.of(engine.automaton)),
+            "model": ModelGraphs.of(last, Traffic.of(engine.automaton)),
             "versions": [self._first[0]] if self._first else [],
             "changes": self._first and last and Comparison.of(self._first[1], last),
         }
@@ -90,7 +90,7 @@ class Recorder:
         if self._first is None and status.warm_up >= 1 and (model := learned(self._engine)):
             reason = "warm-up" if self._samples else "the state folder"
             self._first = Version(1, time.time(), status.events, reason), model
-        self._samples.append(Sample.of(status, status.clock, self._rejected.total()))
+        self._samples.append(StatusSample.of(status, status.clock, self._rejected.total()))
         if len(self._samples) > History.SAMPLES:
             self._samples, self._stride = self._samples[::2], 2 * self._stride
 

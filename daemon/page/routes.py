@@ -1,4 +1,4 @@
-"""The page, and the part of the JSON API that is there for it."""
+"""These routes serve the page, and the part of the JSON API that is there for it."""
 
 import asyncio
 import time
@@ -9,8 +9,8 @@ from weakref import WeakKeyDictionary
 from aiohttp import web
 
 from offbeat.daemon.page.document import document
-from offbeat.daemon.page.gallery import Gallery
-from offbeat.daemon.page.views import History, Sample, listing
+from offbeat.daemon.page.model_views import ModelViews
+from offbeat.daemon.page.views import History, StatusSample, listing
 from offbeat.daemon.stream.runner import Stream
 from offbeat.daemon.web.api import STREAMS, reply, stream_of
 from offbeat.online.errors import InputError
@@ -23,7 +23,7 @@ routes = web.RouteTableDef()
 
 class _Views(NamedTuple):
     history: History
-    gallery: Gallery
+    models: ModelViews
 
 
 _views: WeakKeyDictionary[Stream, _Views] = WeakKeyDictionary()
@@ -31,7 +31,7 @@ _views: WeakKeyDictionary[Stream, _Views] = WeakKeyDictionary()
 
 def _views_of(stream: Stream) -> _Views:
     if stream not in _views:
-        _views[stream] = _Views(History(), Gallery(stream.worker, stream.chores.published))
+        _views[stream] = _Views(History(), ModelViews(stream.worker, stream.chores.published))
     return _views[stream]
 
 
@@ -41,7 +41,7 @@ async def sampling(app: web.Application) -> AsyncIterator[None]:
     async def sample() -> None:
         while True:
             for stream in app[STREAMS].values():
-                taken = Sample.of(stream.worker.durable.status, time.time(), stream.troubles.rejected.total())
+                taken = StatusSample.of(stream.worker.durable.status, time.time(), stream.troubles.rejected.total())
                 _views_of(stream).history.add(taken, time.monotonic())
             await asyncio.sleep(0.25)
 
@@ -85,7 +85,7 @@ async def _history(request: web.Request) -> web.Response:
 
 @routes.get("/api/streams/{stream}/model")
 async def _model(request: web.Request) -> web.Response:
-    return reply(await _views_of(stream_of(request)).gallery.picture())
+    return reply(await _views_of(stream_of(request)).models.picture())
 
 
 @routes.get("/api/streams/{stream}/changes")
@@ -93,4 +93,4 @@ async def _changes(request: web.Request) -> web.Response:
     stream, old = stream_of(request), _number(request, "from")
     if old is None:
         raise InputError("say which model version to compare with: ?from=VERSION")
-    return reply(await _views_of(stream).gallery.comparison(old, _number(request, "to")))
+    return reply(await _views_of(stream).models.comparison(old, _number(request, "to")))

@@ -1,4 +1,4 @@
-"""What the page is given about models and about time. The live page and the report share it."""
+"""The live page and the report both get these records about models and about the stream's recent past."""
 
 from collections import deque
 from typing import Any
@@ -6,14 +6,14 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from offbeat.daemon.page.graphs import Graph, Shift, Traffic
+from offbeat.daemon.page.graphs import Graph, StepChange, Traffic
 from offbeat.online.automata.compare import Change, compare
 from offbeat.online.engine import Engine
 from offbeat.online.records import Status
 
 
-class Sample(Struct, gc=False):
-    """Running totals at one moment, except `open_sessions` and `symbols`."""
+class StatusSample(Struct, gc=False):
+    """A sample holds a stream's running totals at one moment, and its present `open_sessions` and `symbols`."""
 
     time: float | None
     events: int
@@ -24,34 +24,36 @@ class Sample(Struct, gc=False):
     symbols: int
 
     @classmethod
-    def of(cls, status: Status, time: float | None, rejected: int) -> "Sample":
+    def of(cls, status: Status, time: float | None, rejected: int) -> "StatusSample":
         bits = round(status.bits, 3)
         return cls(time, status.events, bits, status.alerts, rejected, status.open_sessions, status.symbols)
 
 
 class History:
-    """The same number of samples for each span, however long it is."""
+    """The history keeps the same number of status samples for each span of time, however long that is."""
 
     SPANS = {"5m": 300, "1h": 3600, "24h": 86400}  # noqa: RUF012
     SAMPLES = 150
 
     def __init__(self) -> None:
-        self.spans = {name: deque[Sample](maxlen=self.SAMPLES + 1) for name in self.SPANS}
+        self.spans = {name: deque[StatusSample](maxlen=self.SAMPLES + 1) for name in self.SPANS}
         self._due = dict.fromkeys(self.SPANS, 0.0)
 
-    def add(self, sample: Sample, now: float) -> None:
+    def add(self, sample: StatusSample, now: float) -> None:
         for name, seconds in self.SPANS.items():
             if now >= self._due[name]:
                 self.spans[name].append(sample)
                 self._due[name] = now + seconds / self.SAMPLES
 
 
-class Picture(Struct):
+class ModelGraphs(Struct):
+    """These are the two graphs of a model that the page can draw: by event and by state."""
+
     events: Graph | None
     states: Graph
 
     @classmethod
-    def of(cls, suffix: Traffic | None, automaton: Traffic | None) -> "Picture | None":
+    def of(cls, suffix: Traffic | None, automaton: Traffic | None) -> "ModelGraphs | None":
         """The suffix automaton is the fresher of the two, and the compacted one the smaller."""
         if suffix is None or automaton is None:
             suffix = automaton = suffix or automaton
@@ -59,8 +61,10 @@ class Picture(Struct):
 
 
 class Comparison(Struct):
+    """A comparison says what changed from one version of a model to another."""
+
     change: Change
-    shifts: list[Shift]
+    shifts: list[StepChange]
     events: Graph | None
     """Of the newer model."""
 

@@ -1,4 +1,4 @@
-"""What changed between two automata, and whether they behave alike."""
+"""These functions say what changed between two automata, and whether they behave alike."""
 
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from offbeat.online.automata.drawing import describe
-from offbeat.online.automata.graph import Automaton
+from offbeat.online.automata.graph import Automaton, check_models
 from offbeat.online.automata.machines import MAX_SUBSETS, Acceptor, Dfa, Machine, Nfa, Transducer
 from offbeat.online.automata.measures import divergence
 from offbeat.online.automata.pdfa import Pfa
@@ -22,6 +22,8 @@ _Pair: TypeAlias = tuple[Hashable, Hashable]
 
 
 class Tally(Struct):
+    """A tally counts the states, or the transitions, of an old automaton and a new one."""
+
     before: int
     after: int
     added: int
@@ -29,6 +31,8 @@ class Tally(Struct):
 
 
 class Change(Struct):
+    """A change says how a new automaton differs from an old one, in its size and in its behaviour."""
+
     states: Tally
     transitions: Tally
     divergence: float | None = None
@@ -39,6 +43,7 @@ class Change(Struct):
 
 def compare(old: Automaton, new: Automaton) -> Change:
     """States are matched by their names if both automata have them, and otherwise by the strings that lead to them."""
+    check_models(old, new)
     symbols = np.append(new.encode(old.alphabet), END)[old.symbol]
     match = _match(old, new, symbols)
     same_states = int(np.count_nonzero(match[:-1] >= 0))

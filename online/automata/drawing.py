@@ -1,4 +1,4 @@
-"""An automaton as plain data, as text and as Graphviz DOT. Symbols stay text in each."""
+"""These functions write an automaton as plain data, as text and as Graphviz DOT. Symbols stay text in each."""
 
 from typing import Any, NamedTuple
 
@@ -12,6 +12,8 @@ Row = dict[str, Any]
 
 
 class Drawing(NamedTuple):
+    """A drawing lists an automaton's states and transitions as rows of plain values."""
+
     states: list[Row]
     """`id`, perhaps `name`, and the kind's own notes."""
     transitions: list[Row]

@@ -1,4 +1,4 @@
-"""The types of a model's fields, and the checks that make a model from elsewhere safe for the kernels.
+"""This module defines the types of a model's fields, and the checks that make a loaded model safe for the kernels.
 
 A model is a frozen dataclass. Its annotations say how each field is stored, and its `check` method covers the rest.
 """

@@ -1,25 +1,33 @@
-"""What every kind of automaton is built on: states, and edges that read symbols."""
+"""Every kind of automaton is built on these base classes, which hold states and the edges that read symbols."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from offbeat.online.arguments import require_texts, whole_number
 from offbeat.online.automata.fields import NO_STATE, Ints, sources
 from offbeat.online.automata.strings import Strings, offsets
+from offbeat.online.errors import InputError
 from offbeat.online.jit import Array, hot, lean
 from offbeat.online.symbols import MARKS, UNSEEN
 
 Columns: TypeAlias = dict[str, list[Any]]
 """Named lists of plain values, all of one length."""
 
+_MOST_DRAWN = 100_000_000
+"""A sample may have this many strings, and a string this many symbols. More would take gigabytes."""
+_MOST_STATES = 10_000_000
+"""An automaton that is written out by hand numbers its states below this, as each takes a row in its arrays."""
+
 
 @dataclass(frozen=True, eq=False)
 class Automaton(ABC):
-    """State 0 is the start. State q owns the edges `first[q]:first[q + 1]`, sorted by symbol.
+    """An automaton starts in state 0. State q owns the edges `first[q]:first[q + 1]`, sorted by symbol.
 
     A new kind fills in the abstract methods and takes a line in KINDS, in kinds.py. It can then be saved,
     scored, sampled, shown and compared.
@@ -75,7 +83,7 @@ class Automaton(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Distribution(Automaton):
-    """An automaton that gives each string a probability."""
+    """A distribution is an automaton that gives each string a probability."""
 
     @abstractmethod
     def chances(self, events: Strings) -> Array:
@@ -87,15 +95,19 @@ class Distribution(Automaton):
 
     def bits(self, string: Iterable[object], *, ended: bool = True) -> float:
         """-log2 of the string's probability, or unless `ended`, of the probability that a string starts so."""
-        return float(self.score(Strings.of([string], ended=ended))["bits"][0])
+        return float(self.bits_of_each(Strings.of([string], ended=ended))[0])
 
     def probability(self, string: Iterable[object], *, ended: bool = True) -> float:
         return float(2.0 ** -self.bits(string, ended=ended))
 
     def score(self, strings: Strings) -> Columns:
+        return {"bits": self.bits_of_each(Strings.checked(strings)).tolist()}
+
+    def bits_of_each(self, strings: Strings) -> Array:
+        """Unlike `score`, this does not check the strings, so they may hold END as a symbol."""
         events = strings.with_ends()
         with np.errstate(divide="ignore"):
-            return {"bits": events.sums(-np.log2(self.chances(events))).tolist()}
+            return events.sums(-np.log2(self.chances(events)))
 
     def name(self, symbol: int) -> str:
         return self.alphabet[symbol] if symbol >= 0 else MARKS[symbol]
@@ -108,6 +120,27 @@ class Distribution(Automaton):
         draw(lengths, symbols)
         symbols[symbols == UNSEEN] = len(self.alphabet)
         return Strings([*self.alphabet, MARKS[UNSEEN]], symbols, offsets(lengths), lengths < limit)
+
+
+def check_sampling(count: int, seed: int, limit: int) -> tuple[int, int, int]:
+    """Returns the arguments of `sample` as ints, or raises SettingError."""
+    count, limit = whole_number("count", count, 0, _MOST_DRAWN), whole_number("limit", limit, 0, _MOST_DRAWN)
+    return count, whole_number("seed", seed, 0, 2**32 - 1), limit
+
+
+def check_models(*models: object) -> None:
+    """Raises InputError unless each is an automaton."""
+    for model in models:
+        if not isinstance(model, Automaton):
+            raise InputError(f"expected a model, not a {type(model).__name__}")
+
+
+def check_edges(states: Iterable[object], symbols: Sequence[object]) -> None:
+    """Raises InputError unless the states and symbols of an automaton that is written out by hand can be used."""
+    require_texts("a symbol", symbols)
+    for state in set(states):
+        if not isinstance(state, Integral) or not 0 <= int(state) < _MOST_STATES:
+            raise InputError(f"a state must be a whole number from 0 to {_MOST_STATES - 1:,}, not {state!r}")
 
 
 @hot

@@ -1,4 +1,4 @@
-"""Every kind of model by name, and any model as plain data."""
+"""This module names every kind of model, and turns any model into plain data and back."""
 
 from dataclasses import fields
 from pkgutil import resolve_name

@@ -1,4 +1,4 @@
-"""Automata without probabilities: acceptors (DFA, NFA) and transducers (Moore, Mealy).
+"""This module holds the automata without probabilities: acceptors (DFA, NFA) and transducers (Moore, Mealy).
 
 They may be partial. Where an edge is missing, an acceptor rejects and a transducer has no output.
 """
@@ -12,8 +12,9 @@ from typing import Self
 
 import numpy as np
 
+from offbeat.online.arguments import Expecting, require_texts
 from offbeat.online.automata.fields import Flags, Ints, require, require_range, require_rows
-from offbeat.online.automata.graph import Automaton, Columns, find_edge, rows, search
+from offbeat.online.automata.graph import Automaton, Columns, check_edges, check_sampling, find_edge, rows, search
 from offbeat.online.automata.minimal import Quotient, quotient, refine
 from offbeat.online.automata.strings import Strings
 from offbeat.online.errors import InputError
@@ -24,7 +25,7 @@ MAX_SUBSETS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Machine(Automaton):
-    """What the four kinds share."""
+    """A machine is an automaton without probabilities. Acceptors and transducers share this base class."""
 
     @cached_property
     def moves(self) -> list[dict[str, list[int]]]:
@@ -46,6 +47,7 @@ class Machine(Automaton):
 
     def _walks(self, goals: Array, count: int, seed: int, limit: int) -> list[list[str]]:
         """Random walks of random length, each of which then takes a shortest way to a goal."""
+        count, seed, limit = check_sampling(count, seed, limit)
         distance = search(self.states, self.target, self.source, goals)[1]
         if count and distance[0] < 0:
             raise InputError("the automaton accepts no string")
@@ -67,6 +69,8 @@ class Machine(Automaton):
 
 @dataclass(frozen=True, eq=False)
 class Acceptor(Machine):
+    """An acceptor accepts a string if a path that reads it ends in an accepting state."""
+
     accepting: Flags
 
     @classmethod
@@ -76,7 +80,9 @@ class Acceptor(Machine):
         >>> Dfa.of([(0, "a", 1), (1, "a", 0)], [0]).accepts("aa")
         True
         """
-        triples, finals = list(edges), list(accepting)
+        with Expecting("edges of a source, a symbol and a target, and a list of accepting states"):
+            triples, finals = list(edges), list(accepting)
+            check_edges([*finals, *(state for q, _, r in triples for state in (q, r))], [edge[1] for edge in triples])
         alphabet = sorted({name for _, name, _ in triples})
         ids = {name: symbol for symbol, name in enumerate(alphabet)}
         source, symbol, target = np.array([(q, ids[name], r) for q, name, r in triples], np.int32).reshape(-1, 3).T
@@ -88,7 +94,9 @@ class Acceptor(Machine):
 
     def accepts(self, string: Iterable[object]) -> bool:
         states = frozenset([0])
-        for name in string:
+        with Expecting("a sequence of symbols"):
+            names = list(string)
+        for name in names:
             states = self.step(states, str(name))
         return self.is_final(states)
 
@@ -112,7 +120,10 @@ class Acceptor(Machine):
 
 @dataclass(frozen=True, eq=False)
 class Dfa(Acceptor):
+    """A deterministic acceptor has at most one edge for each state and symbol."""
+
     def score(self, strings: Strings) -> Columns:
+        strings = Strings.checked(strings)
         last = np.append(self.taken(strings), -1)[strings.first[1:] - 1]
         accepted = np.append(self.accepting[self.target], False)[last]
         return {"accept": np.where(strings.lengths > 0, accepted, self.accepting[0]).tolist()}
@@ -132,9 +143,10 @@ class Dfa(Acceptor):
 
 @dataclass(frozen=True, eq=False)
 class Nfa(Acceptor):
-    """A state may have several edges for one symbol."""
+    """In a non-deterministic acceptor a state may have several edges for one symbol."""
 
     def score(self, strings: Strings) -> Columns:
+        strings = Strings.checked(strings)
         accepted, room = np.zeros(len(strings), np.bool_), np.zeros((3, self.states), np.int64)
         graph = self.first, self.symbol, self.target, self.accepting
         _accept(graph, self.translate(strings), strings.first, room, accepted)
@@ -156,6 +168,8 @@ class Nfa(Acceptor):
 
 @dataclass(frozen=True, eq=False)
 class Transducer(Machine):
+    """A transducer is a deterministic machine that writes one output for each symbol that it reads."""
+
     outputs: Sequence[str]
     output: Ints
     """Indices into `outputs`, or -1 where the output is not known."""
@@ -178,7 +192,7 @@ class Transducer(Machine):
         return outputs
 
     def score(self, strings: Strings) -> Columns:
-        written = [*self.written(), None]
+        strings, written = Strings.checked(strings), [*self.written(), None]
         return {"outputs": strings.split([written[edge] for edge in self.taken(strings).tolist()])}
 
     def sample(self, count: int, *, seed: int = 0, limit: int = 1000) -> Strings:
@@ -196,13 +210,15 @@ class Transducer(Machine):
 
 @dataclass(frozen=True, eq=False)
 class Mealy(Transducer):
-    """Each edge has an output."""
+    """A Mealy machine has an output on each edge."""
 
     @staticmethod
     def of(states: Sequence[Mapping[str, tuple[str, int]]]) -> "Mealy":
         """From each state's `{symbol: (output, target)}`."""
-        edges = [(q, name, *moves[name]) for q, moves in enumerate(states) for name in sorted(moves)]
-        graph = Dfa.of([(q, name, r) for q, name, _, r in edges], [len(states) - 1])
+        with Expecting("a mapping for each state, from a symbol to its output and target"):
+            edges = [(q, name, *moves[name]) for q, moves in enumerate(states) for name in sorted(moves)]
+            graph = Dfa.of([(q, name, r) for q, name, _, r in edges], [len(states) - 1])
+        require_texts("an output", [edge[2] for edge in edges])
         outputs, output = np.unique([edge[2] for edge in edges], return_inverse=True)
         return Mealy(graph.alphabet, graph.first, graph.symbol, graph.target, outputs.tolist(), output.astype(np.int32))
 
@@ -226,7 +242,7 @@ class Mealy(Transducer):
 
 @dataclass(frozen=True, eq=False)
 class Moore(Transducer):
-    """Each state has an output, which comes out as the state is entered."""
+    """A Moore machine has an output on each state, which is written as the state is entered."""
 
     def written(self) -> list[str | None]:
         names = self._names()

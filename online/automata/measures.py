@@ -1,4 +1,4 @@
-"""Numbers that describe a probabilistic automaton, or the gap between two.
+"""These functions measure a probabilistic automaton, or the gap between two.
 
 They rest on how often each state, or each pair of states, is visited when strings are drawn one after another. That
 is a linear system, which is solved exactly up to EXACT_STATES unknowns. Past that, a seeded sample stands in for it.
@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from offbeat.online.automata.graph import Automaton, search
+from offbeat.online.automata.graph import Automaton, check_models, search
 from offbeat.online.automata.machines import Dfa, Nfa, Transducer
 from offbeat.online.automata.minimal import refine
-from offbeat.online.automata.pdfa import Pdfa
+from offbeat.online.automata.pdfa import Pdfa, Pfa
 from offbeat.online.automata.strings import Strings
 from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
@@ -32,6 +32,8 @@ _PREFIXES = 10_000
 
 
 class Bits(NamedTuple):
+    """This is an entropy or a divergence in bits, both for an event and for a whole string."""
+
     per_event: float
     """The end of a string counts as an event."""
     per_string: float
@@ -55,6 +57,8 @@ class _Product(NamedTuple):
 
 def stationary(model: "Pdfa | Npfa") -> Array:
     """Each state's share of the events in the long run, when a new string starts after each end."""
+    if not isinstance(model, Pfa):
+        raise InputError("a stationary distribution needs a PDFA, an NPFA or an HMM")
     if not isinstance(model, Pdfa) and model.states <= EXACT_STATES:
         return _long_run(model.flows().T)
     if isinstance(model, Pdfa) and (product := _product(model, model)):
@@ -67,6 +71,7 @@ def stationary(model: "Pdfa | Npfa") -> Array:
 
 def entropy(model: Automaton) -> Bits:
     """The entropy rate, and the entropy of a whole string."""
+    check_models(model)
     if isinstance(model, Pdfa) and (product := _product(model, model)):
         with np.errstate(divide="ignore", invalid="ignore"):
             return product.mean(-np.log2(product.chance))
@@ -76,6 +81,7 @@ def entropy(model: Automaton) -> Bits:
 
 def divergence(model: Automaton, other: Automaton) -> Bits:
     """KL(model | other) by Carrasco's formula: what it costs to describe the first one's strings with the second."""
+    check_models(model, other)
     if isinstance(model, Pdfa) and isinstance(other, Pdfa) and (product := _product(model, other)):
         with np.errstate(divide="ignore", invalid="ignore"):
             gap = product.mean(np.log2(product.chance / product.other))

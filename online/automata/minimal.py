@@ -1,4 +1,4 @@
-"""Finds the states of a deterministic automaton that behave alike, by Moore's refinement."""
+"""Moore's refinement finds the states of a deterministic automaton that behave alike."""
 
 from collections.abc import Hashable, Iterable
 from itertools import pairwise
@@ -11,7 +11,7 @@ from offbeat.online.jit import Array
 
 
 class Quotient(NamedTuple):
-    """An automaton with one state for each class, and where its states and edges came from."""
+    """A quotient is an automaton with one state for each class. It records where its states and edges came from."""
 
     first: Array
     symbol: Array

@@ -1,4 +1,4 @@
-"""Probabilistic deterministic automata, stored sparsely.
+"""This module holds probabilistic deterministic automata (PDFAs), which are stored sparsely.
 
 A state lists only the edges that it has seen. The rest of its probability, its `escape`, is shared out as its
 `fallback` state shares out all of its own, and a symbol without an edge moves as it would from the fallback:
@@ -16,9 +16,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from offbeat.online.arguments import Expecting
 from offbeat.online.automata.fields import NO_STATE as NO_STATE
 from offbeat.online.automata.fields import Ints, Reals, require, require_range, require_rows
-from offbeat.online.automata.graph import Columns, Distribution, find_edge, rows, search
+from offbeat.online.automata.graph import Columns, Distribution, check_edges, check_sampling, find_edge, rows, search
 from offbeat.online.automata.minimal import quotient, refine
 from offbeat.online.automata.strings import Strings
 from offbeat.online.jit import Array, hot, lean
@@ -27,7 +28,7 @@ from offbeat.online.symbols import END, MARKS, UNSEEN
 
 @dataclass(frozen=True, eq=False)
 class Pfa(Distribution):
-    """What deterministic and non-deterministic probabilistic automata share. END is an edge too."""
+    """Deterministic and non-deterministic probabilistic automata share this base class, in which END is an edge too."""
 
     weight: Reals
     escape: Reals
@@ -45,6 +46,7 @@ class Pfa(Distribution):
         return np.append(np.unique(self.symbol[self.symbol >= 0]), [END, UNSEEN]).astype(np.int32)
 
     def sample(self, count: int, *, seed: int = 0, limit: int = 1000) -> Strings:
+        count, seed, limit = check_sampling(count, seed, limit)
         cumulative = np.append(0, np.cumsum(self.weight))
         return self._drawn(partial(_draw, self.arrays, cumulative, self.deterministic, seed, limit), count, limit)
 
@@ -64,7 +66,7 @@ class Pfa(Distribution):
 
 @dataclass(frozen=True, eq=False)
 class Pdfa(Pfa):
-    """Where an edge's target is NO_STATE, the symbol moves as it would from the fallback."""
+    """A PDFA has one path for each string. Where a target is NO_STATE, the symbol moves as from the fallback."""
 
     deterministic = True
 
@@ -75,12 +77,14 @@ class Pdfa(Pfa):
         >>> Pdfa.of([{"a": (0.5, 0)}]).bits("aa")
         3.0
         """
-        alphabet = sorted({name for moves in states for name in moves})
-        edges = [(q, alphabet.index(name), *move) for q, moves in enumerate(states) for name, move in moves.items()]
-        rest = [1 - sum(chance for chance, _ in moves.values()) for moves in states]
-        edges += [(q, END, chance, NO_STATE) for q, chance in enumerate(rest) if chance > 1e-12]
-        table = np.array(edges)
-        source, symbol, _, target = table.T.astype(np.int32)
+        with Expecting("a mapping for each state, from a symbol to its probability and target"):
+            alphabet = sorted({name for moves in states for name in moves})
+            edges = [(q, alphabet.index(name), *move) for q, moves in enumerate(states) for name, move in moves.items()]
+            check_edges((edge[3] for edge in edges), alphabet)
+            rest = [1 - sum(chance for chance, _ in moves.values()) for moves in states]
+            edges += [(q, END, chance, NO_STATE) for q, chance in enumerate(rest) if chance > 1e-12]
+            table = np.array(edges)
+            source, symbol, _, target = table.T.astype(np.int32)
         first, order = rows(len(states), source, symbol)
         none = np.full(len(states), NO_STATE, np.int32)
         model = Pdfa(alphabet, first, symbol[order], target[order], table[order, 2], np.zeros(len(states)), none)
@@ -149,7 +153,7 @@ class Pdfa(Pfa):
 
 @dataclass(frozen=True, eq=False)
 class SuffixAutomaton(Pdfa):
-    """A PDFA whose states stand for the last few symbols. Each falls back on a shorter suffix of its own."""
+    """A suffix automaton's states stand for the last few symbols. Each falls back on a shorter suffix of its own."""
 
     contexts: Sequence[Sequence[int]]
     """Each state's symbols, oldest first. The first may be START."""

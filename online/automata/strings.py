@@ -1,4 +1,4 @@
-"""A sample of strings in flat arrays: what learners take, models score, and sampling gives."""
+"""A sample of strings is held in flat arrays, which learners take, models score and sampling gives."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 
 import numpy as np
 
+from offbeat.online.arguments import Expecting, require_many, truth_values
 from offbeat.online.batch import Column
 from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
@@ -23,7 +24,7 @@ UNKNOWN = -1
 
 @dataclass(frozen=True, eq=False)
 class Strings:
-    """String i is `symbols[first[i]:first[i + 1]]`.
+    """This is a sample of strings, in which string i is `symbols[first[i]:first[i + 1]]`.
 
     >>> list(Strings.of([["open", "close"], []]))
     [['open', 'close'], []]
@@ -56,25 +57,43 @@ class Strings:
         ended: bool | Iterable[bool] = True,
     ) -> Self:
         """From plain sequences. A symbol or an output is known by its `str`, and text is a string of characters."""
-        rows: list[Any] = list(strings)
-        if not set(map(type, rows)) <= {list, tuple, str}:
-            rows = list(map(list, rows))
-        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-        alphabet, symbols = _encode(reduce(iadd, rows, []))
-        sample = cls(
-            alphabet,
-            symbols,
-            offsets(lengths),
-            np.full(len(rows), ended) if isinstance(ended, bool) else np.fromiter(ended, np.bool_),
-            None if labels is None else np.array([UNKNOWN if y is None else y for y in labels], np.int8),
-            None if outputs is None else Column(*_encode(_flatten("outputs", outputs, lengths))),
-            None if durations is None else np.array(_flatten("durations", durations, lengths), np.float64),
-        )
+        require_many("strings", strings)
+        with Expecting("a sequence of symbols for each string, and labels, outputs and durations to match"):
+            rows: list[Any] = list(strings)
+            if not set(map(type, rows)) <= {list, tuple, str}:
+                rows = list(map(list, rows))
+            lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+            alphabet, symbols = _encode(reduce(iadd, rows, []))
+            sample = cls(
+                alphabet,
+                symbols,
+                offsets(lengths),
+                np.full(len(rows), ended) if isinstance(ended, bool | np.bool_) else truth_values("ended", ended),
+                None if labels is None else _labels(labels),
+                None if outputs is None else Column(*_encode(_flatten("outputs", outputs, lengths))),
+                None if durations is None else np.array(_flatten("durations", durations, lengths), np.float64),
+            )
+        if sample.durations is not None and ((sample.durations < 0) | np.isinf(sample.durations)).any():
+            raise InputError("a duration must be finite and not negative, or NaN where it is not known")
         sample.check()
         return sample
 
+    @staticmethod
+    def checked(strings: "Strings | Iterable[Iterable[object]]") -> "Strings":
+        """Returns a sample that is safe for the kernels, from a `Strings` or from anything that `of` takes."""
+        if not isinstance(strings, Strings):
+            return Strings.of(strings)
+        strings.check()
+        return strings
+
     def check(self) -> None:
         """Raises InputError unless the arrays fit together, because the kernels check no bounds."""
+        for array, kinds in ((self.symbols, "i"), (self.first, "i"), (self.ended, "b")):
+            if not isinstance(array, np.ndarray) or array.ndim != 1 or array.dtype.kind not in kinds:
+                raise InputError("symbols and first must be flat arrays of integers, and ended one of truth values")
+        for values in (self.durations, None if self.outputs is None else self.outputs.codes):
+            if values is not None and np.shape(values) != self.symbols.shape:
+                raise InputError("durations and outputs must have one value for each symbol")
         if len(self.first) != len(self) + 1 or (self.labels is not None and len(self.labels) != len(self)):
             raise InputError("labels and ended must have one value for each string")
         if self.first[0] or self.first[-1] != len(self.symbols) or (self.lengths < 0).any():
@@ -174,9 +193,18 @@ def _encode(values: list[object]) -> tuple[list[str], Array]:
     """In one pass, which numbers the values as they first come."""
     seen: dict[object, int] = defaultdict(count().__next__)
     numbers = itemgetter(*values)(seen) if len(values) > 1 else [seen[value] for value in values]
+    if not set(map(type, seen)) <= {str} and len(set(map(type, values))) > 1:
+        return _encode(list(map(str, values)))  # 1, 1.0 and True are equal, but their names differ.
     codes = np.frombuffer(bytes(numbers), np.uint8) if len(seen) <= 256 else np.array(numbers)
     ids = {name: code for code, name in enumerate(sorted(set(map(str, seen))))}
     return list(ids), np.array([ids[str(value)] for value in seen], np.int32).take(codes)
+
+
+def _labels(labels: Iterable[bool | None]) -> Array:
+    values = [UNKNOWN if label is None else label for label in labels]
+    if not set(values) <= {0, 1, UNKNOWN}:
+        raise InputError("a label must be True, False or None")
+    return np.array(values, np.int8)
 
 
 def _flatten(name: str, rows: Iterable[Iterable[object]], lengths: Array) -> list[object]:

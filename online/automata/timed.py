@@ -1,4 +1,4 @@
-"""Balle's asynchronous PDFA: each edge also takes an exponentially distributed time."""
+"""In Balle's asynchronous PDFA, each edge also takes an exponentially distributed time."""
 
 from dataclasses import dataclass, fields, replace
 
@@ -13,7 +13,7 @@ from offbeat.online.jit import Array
 
 @dataclass(frozen=True, eq=False)
 class TimedPdfa(Pdfa):
-    """`bits` stays that of the symbols alone, so that it can be set beside any other model's."""
+    """A timed PDFA has a mean duration on each edge. Its `bits` leave time out, to compare with other models'."""
 
     seconds: Reals
     """Each edge's mean duration: one over its rate."""
@@ -24,7 +24,7 @@ class TimedPdfa(Pdfa):
 
     def score(self, strings: Strings) -> Columns:
         """Strings with durations also get `time_bits`: -log2 of their density, in seconds."""
-        scores = super().score(strings)
+        scores = super().score(strings := Strings.checked(strings))
         if strings.durations is not None:
             mean = self._means(strings)
             scores["time_bits"] = strings.sums(

@@ -1,4 +1,4 @@
-"""Every learner, by name. Listing them loads neither NumPy nor Numba.
+"""This registry names every learner. Listing them loads neither NumPy nor Numba.
 
 A learner is a function from Strings to an automaton. Its keyword-only parameters are its options: their annotations
 give their ranges, and each has a default. Two are not options: `job` is its time limit and its voice, and `start` is a
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 
 class Learner(NamedTuple):
+    """This entry of the registry says where a learner's function is, what it takes and what its model gives."""
+
     home: str
     """`module:function`, below this package."""
     takes: Literal["strings", "timed strings", "labelled strings"]
@@ -73,6 +75,8 @@ def learn(
     >>> learn([["open", "read", "close"]] * 50).predict(["open"])["read"] > 0.99
     True
     """
+    if not all(callback is None or callable(callback) for callback in (should_stop, on_note)):
+        raise SettingError("should_stop and on_note must be functions")
     job = Job(should_stop, on_note)
     model = prepare(algorithm, options, job, start)(strings)
     if job.stopped and should_stop is None:
@@ -82,12 +86,15 @@ def learn(
 
 def prepare(algorithm: str, options: Mapping[str, Any], job: Job, start: Any = None) -> Callable[[Any], Any]:
     """Checks a learner's name and options before any data is read. Options may be given as text."""
+    from offbeat.online.automata.graph import Automaton
     from offbeat.online.automata.strings import Strings
 
     function = resolve_name(f"{__name__}.{find(algorithm).home}")
     parameters = {name: p for name, p in signature(function).parameters.items() if p.kind is p.KEYWORD_ONLY}
     if start is not None and "start" not in parameters:
         raise SettingError(f"{algorithm} cannot start from a model")
+    if start is not None and not isinstance(start, Automaton):
+        raise SettingError(f"start must be a model, not a {type(start).__name__}")
     settings = {name: value for name, value in [("job", job), ("start", start)] if parameters.pop(name, None)}
     for name, value in options.items():
         if name not in parameters:
@@ -98,16 +105,15 @@ def prepare(algorithm: str, options: Mapping[str, Any], job: Job, start: Any = N
             raise SettingError(f"{name}: {error}") from error
 
     def run(strings: Any) -> Any:
-        sample = strings if isinstance(strings, Strings) else Strings.of(strings)
+        sample = Strings.checked(strings)
         if not len(sample):
             raise InputError("there are no strings to learn from")
-        sample.check()
         return function(sample, **settings)
 
     return run
 
 
 def find(algorithm: str) -> Learner:
-    if algorithm not in LEARNERS:
+    if not isinstance(algorithm, str) or algorithm not in LEARNERS:
         raise SettingError(f"there is no algorithm {algorithm!r}; choose from {', '.join(LEARNERS)}")
     return LEARNERS[algorithm]

@@ -1,4 +1,4 @@
-"""Picks a probabilistic learner by held-out strings."""
+"""The `auto` learner picks the probabilistic learner that does best on held-out strings."""
 
 from contextlib import suppress
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from offbeat.online.automata.strings import Strings
 from offbeat.online.errors import InputError
 from offbeat.online.learners import LEARNERS, prepare
-from offbeat.online.learners.core.held_out import Contest, hold_out
+from offbeat.online.learners.core.held_out import ModelSelection, hold_out
 from offbeat.online.learners.job import Job
 
 _CANDIDATES = {
@@ -36,7 +36,7 @@ def auto(strings: Strings, *, job: Job) -> Any:
     if is_large := len(learned.symbols) > _EVENTS:
         order = np.random.default_rng(0).permutation(len(learned))
         learned = learned.take(np.sort(order[: 1 + np.searchsorted(np.cumsum(learned.lengths[order]), _EVENTS)]))
-    contest, models, finished = Contest[str](held_out), dict[str, Any](), set()
+    selection, models, finished = ModelSelection[str](held_out), dict[str, Any](), set()
 
     def finish(name: str) -> None:
         start = models[name] if LEARNERS[name].resumes else None
@@ -48,13 +48,13 @@ def auto(strings: Strings, *, job: Job) -> Any:
 
     for name, ticks in _CANDIDATES.items():
         if name == "baum-welch" and not is_large:
-            finish(contest.winner)  # There may be no time for it later.
+            finish(selection.winner)  # There may be no time for it later.
         with suppress(InputError):
             models[name] = prepare(name, {}, job.part(ticks))(learned)
-            contest.enter(name, models[name], len(models))
+            selection.enter(name, models[name], len(models))
         if not job.spend(300 * len(learned.symbols)):
             break
-    scores = ", ".join(f"{name} {bits:.3f}" for bits, name in sorted(zip(contest.bits, models, strict=True)))
-    job.note(f"auto picked {contest.winner}. Bits an event on held-out strings: {scores}")
-    finish(contest.winner)
-    return models[contest.winner]
+    scores = ", ".join(f"{name} {bits:.3f}" for bits, name in sorted(zip(selection.bits, models, strict=True)))
+    job.note(f"auto picked {selection.winner}. Bits an event on held-out strings: {scores}")
+    finish(selection.winner)
+    return models[selection.winner]

@@ -1,4 +1,4 @@
-"""Groups batches of events into strings: whole ones as they are, and interleaved events into sessions by key."""
+"""This module groups batches into strings: whole ones as they are, and interleaved events into sessions by key."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""How a learner that searches is stopped, and how it says what it found. There is no clock here, only work."""
+"""A job stops a learner that searches, and passes on what it reports. It counts work, and reads no clock."""
 
 from collections.abc import Callable
 from itertools import count
@@ -15,7 +15,7 @@ def after(ticks: int) -> Callable[[], bool]:
 
 
 class Job:
-    """Once `should_stop` says so, the learner hands in its best model so far. `on_note` gets lines for a person."""
+    """A job makes a learner return its best model once `should_stop` says so. `on_note` gets lines for a person."""
 
     def __init__(
         self, should_stop: Callable[[], bool] | None = None, on_note: Callable[[str], None] | None = None

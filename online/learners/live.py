@@ -1,4 +1,4 @@
-"""Learning beside a stream. Both jobs here work on copies, are deterministic, and let go of the GIL for long work.
+"""These jobs learn beside a stream. They work on copies, are deterministic, and let go of the GIL for long work.
 
 A learner that searches gets a fixed amount of work, not of time. One that refuses the window costs only that job.
 """
@@ -54,7 +54,7 @@ def attempt(job: Callable[[], Any]) -> State:
 
 
 class Refusals:
-    """Logs why a job gave no model, once for each run of such jobs."""
+    """This logs why a learning job gave no model, once for each run of such jobs."""
 
     def __init__(self) -> None:
         self._failing = False
@@ -66,7 +66,7 @@ class Refusals:
 
 
 class LiveDfa:
-    """Learns a DFA from a stream of labelled strings.
+    """This learns a DFA from a stream of labelled strings.
 
     With no algorithm named, it uses Porat-Feldman for as long as the strings are in order, and then EDSM. Any learner
     but Porat-Feldman works on a window of the latest strings, as a job: see `compaction` and `swap`.

@@ -1,16 +1,17 @@
-"""The suffix tree as a library."""
+"""This module offers the suffix tree to programs, without the rest of the engine."""
 
 import math
 from collections.abc import Iterable
 
 import numpy as np
 
+from offbeat.online.arguments import Expecting, real_number, require_many, require_texts, whole_number
 from offbeat.online.automata.pdfa import SuffixAutomaton
 from offbeat.online.batch import Column
-from offbeat.online.errors import InputError, SettingError
+from offbeat.online.errors import InputError
 from offbeat.online.jit import Array, bound, hot, lean
 from offbeat.online.slots import Slots
-from offbeat.online.symbols import END, MARKS, UNSEEN, Alphabet
+from offbeat.online.symbols import END, MARKS, Alphabet
 from offbeat.online.tree.counts import Counts, enlarged
 from offbeat.online.tree.pruning import Criterion, prune, to_automaton
 from offbeat.online.tree.trie import BEGINNING, Tree, chance, child, has_room
@@ -18,12 +19,13 @@ from offbeat.online.tree.window import CURSOR, advance, expire, relearn, skip
 
 _CURSOR = np.dtype([*CURSOR, ("open", "?")], align=True)
 _NO_ROOM = -1.0
+_BAD_TIME = "a time must be a finite number of seconds"
 _STRING = 0
 """The cursor that whole strings use. No key has it."""
 
 
 class SuffixTree:
-    """Predicts each symbol from the few before it in its session, by the counts in a sliding window.
+    """A suffix tree predicts each symbol from the few before it in its session, by the counts in a sliding window.
 
     >>> tree = SuffixTree()
     >>> for _ in range(100):
@@ -36,10 +38,8 @@ class SuffixTree:
     """
 
     def __init__(self, *, depth: int = 5, window: int = 1_000_000, max_age: float = math.inf) -> None:
-        if not (1 <= depth <= 64 and 1 <= window < 2**30 and max_age >= 0):
-            raise SettingError("depth must be from 1 to 64, window from 1 to 2**30 - 1, and max_age not negative")
-        self._counts = Counts(depth, window)
-        self._max_age = float(max_age)
+        self._max_age = real_number("max_age", max_age, 0, math.inf)
+        self._counts = Counts(whole_number("depth", depth, 1, 64), whole_number("window", window, 1, 2**30 - 1))
         self._alphabet = Alphabet()
         self._ids = self._alphabet.ids
         self._slots = Slots([""])
@@ -53,9 +53,16 @@ class SuffixTree:
 
     def update(self, symbol: str | None, key: str = "", time: float = 0.0) -> float:
         """Score one event of the session `key`, then learn it. None is the session's end."""
-        if (known := self._ids.get(symbol)) is None:  # type: ignore[arg-type]
+        try:  # This costs less than `Expecting`, which matters for one event.
+            known, row = self._ids.get(symbol), self._slots.get(key)  # type: ignore[arg-type]
+            is_finite = math.isfinite(time)
+        except (TypeError, OverflowError) as error:
+            raise InputError(f"expected text as the symbol and the key, and a number as the time: {error}") from error
+        if not is_finite:
+            raise InputError(_BAD_TIME)
+        if known is None:
             known = END if symbol is None else self._alphabet.add(_text(symbol))
-        if (row := self._slots.get(key)) is None:
+        if row is None:
             row = self._new_row(key)
         while (bits := self._update(self._counts.tree, self._cursors, row, known, time, self._max_age)) == _NO_ROOM:
             self._counts.grow()
@@ -68,41 +75,42 @@ class SuffixTree:
         times: Array | Iterable[float] | None = None,
     ) -> Array:
         """`update` for each event in turn. In an array of integers, -1 is the end and 7 is the symbol "7"."""
-        ids = self._encode(symbols)
-        if isinstance(keys, np.ndarray):
-            keys = keys.astype(str).tolist()
-        rows = self._rows(Column.constant("", len(ids)) if keys is None else Column.of(keys))
-        when = (
-            np.zeros(len(ids))
-            if times is None
-            else np.array(times if isinstance(times, np.ndarray) else [*times], float)
-        )
-        if not len(ids) == len(rows) == len(when):
+        require_many("keys", keys)
+        with Expecting("flat sequences of symbols, keys and times"):
+            ids = self._encode(symbols)
+            if isinstance(keys, np.ndarray):
+                keys = keys.astype(str).tolist()
+            sessions = Column.constant("", len(ids)) if keys is None else Column.of(keys)
+            when = np.zeros(len(ids)) if times is None else _seconds(times)
+        if not len(ids) == len(sessions.codes) == len(when):
             raise InputError("symbols, keys and times must be of equal length")
-        return self._run(rows, ids, when, learn=True)
+        return self._run(self._rows(sessions), ids, when, learn=True)
 
     def learn(self, string: Iterable[str], time: float = 0.0) -> float:
         """Score a whole string with its end, learning each event after it is scored."""
-        return self._string(self._encode([*string, None]), time, learn=True)
+        with Expecting("a number as the time"):
+            if not math.isfinite(time):
+                raise InputError(_BAD_TIME)
+        return self._string(self._encode([*_texts(string), None]), time, learn=True)
 
     def bits(self, string: Iterable[str]) -> float:
         """Score a whole string with its end, and learn nothing."""
-        ids = [self._ids.get(symbol, UNSEEN) for symbol in string]
-        return self._string(np.array([*ids, END], np.int32), 0.0, learn=False)
+        return self._string(np.array([*self._alphabet.look_up(_texts(string)), END], np.int32), 0.0, learn=False)
 
     def predict(self, key: str = "") -> dict[str, float]:
         """The probability of each next symbol in a session, with `<end>` and `<unseen>`. They add up to 1."""
-        row = self._slots.get(key)
+        row = self._row_of(key)
         context = self._cursors["context"][row] if row and self._cursors["open"][row] else BEGINNING
         return {self._name(symbol): p for symbol, p in self._counts.predict(int(context)).items()}
 
     def withdraw(self, key: str = "") -> int:
         """Unlearn the events so far of the latest session of `key`. Returns how many were still in the window."""
-        row = self._slots.get(key)
+        row = self._row_of(key)
         return relearn(self._counts.tree, self._cursors["last"][row], 0, False) if row else 0
 
     def fold(self, source: str, target: str) -> None:
         """Make it as if `source` had always been `target`. If `source` comes again, it is a new symbol."""
+        require_texts("a symbol", [source, target])
         if source in self._ids and source != target:
             rows = np.flatnonzero(self._cursors["open"])
             contexts = self._cursors["context"]
@@ -120,6 +128,10 @@ class SuffixTree:
     def automaton(self, criterion: Criterion = Criterion()) -> SuffixAutomaton:  # noqa: B008
         """The pruned tree as a probabilistic suffix automaton."""
         return to_automaton(self._counts.used(), self._alphabet.names, criterion)
+
+    def _row_of(self, key: str) -> int | None:
+        with Expecting("text as the key"):
+            return self._slots.get(key)
 
     def _name(self, symbol: int) -> str:
         return MARKS.get(symbol) or self._alphabet.names[symbol]
@@ -175,6 +187,20 @@ class SuffixTree:
         ) < len(ids):
             self._counts.grow()
         return np.negative(np.log2(chances, out=chances), out=chances)
+
+
+def _seconds(times: Array | Iterable[float]) -> Array:
+    seconds = np.array(times if isinstance(times, np.ndarray) else [*times], float)
+    if seconds.ndim != 1 or not np.isfinite(seconds).all():
+        raise InputError(_BAD_TIME)
+    return seconds
+
+
+def _texts(string: Iterable[str]) -> list[str]:
+    with Expecting("a sequence of symbols"):
+        symbols = list(string)
+    require_texts("a symbol", symbols)
+    return symbols
 
 
 def _text(symbol: object) -> str:

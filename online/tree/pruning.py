@@ -1,4 +1,4 @@
-"""Choosing the contexts that matter, and turning them into a probabilistic suffix automaton.
+"""Pruning chooses the contexts that matter, and turns them into a probabilistic suffix automaton.
 
 Ron, Singer and Tishby (1994; Murphy 4.5) keep a context if it is common enough and some symbol is substantially
 likelier or less likely after it than after its suffix. The suffixes of a kept context are kept too. Here the
@@ -10,7 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from offbeat.online.arguments import real_number, whole_number
 from offbeat.online.automata.pdfa import NO_STATE, SuffixAutomaton
+from offbeat.online.errors import SettingError
 from offbeat.online.jit import Array
 from offbeat.online.symbols import END
 from offbeat.online.tree.trie import BEGINNING, ESCAPE, ROOT
@@ -18,6 +20,8 @@ from offbeat.online.tree.trie import BEGINNING, ESCAPE, ROOT
 
 @dataclass(frozen=True, kw_only=True)
 class Criterion:
+    """These thresholds decide which contexts pruning keeps, after Ron, Singer and Tishby."""
+
     share: float = 1e-5
     """A context must precede at least this share of the events."""
     ratio: float = 1.2
@@ -27,9 +31,17 @@ class Criterion:
     contexts: int = 5000
     """At most this many pass the test: those with the strongest evidence."""
 
+    def __post_init__(self) -> None:
+        real_number("share", self.share, 0, 1)
+        real_number("ratio", self.ratio, 1, np.inf)
+        real_number("significance", self.significance, 0, np.inf)
+        whole_number("contexts", self.contexts, 0, 2**62)
+
 
 def prune(nodes: Array, criterion: Criterion) -> Array:
     """Which nodes are the contexts of the pruned tree."""
+    if not isinstance(criterion, Criterion):
+        raise SettingError(f"expected a Criterion, not {criterion!r}")
     grams = np.flatnonzero((nodes["count"] > 0) & (nodes["length"] > 1))
     context, shorter = nodes["parent"][grams], nodes["link"][grams]
     usual = nodes["count"][shorter] / nodes["total"][nodes["parent"][shorter]]

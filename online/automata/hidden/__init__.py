@@ -1,1 +1,1 @@
-"""Automata whose state cannot be told from the symbols so far."""
+"""This package holds the automata whose state cannot be told from the symbols so far."""

@@ -1,4 +1,4 @@
-"""Hidden Markov models: a move does not depend on the symbol, which the state that it enters then emits.
+"""In a hidden Markov model a move does not depend on the symbol, which the state that it enters then emits.
 
 That is an NPFA whose weights factor (Murphy 2.3), and it is stored as one:
 
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from offbeat.online.arguments import Expecting, require_texts
 from offbeat.online.automata.fields import require
 from offbeat.online.automata.graph import matches
 from offbeat.online.automata.hidden.npfa import Edges, Npfa
@@ -21,6 +22,8 @@ from offbeat.online.symbols import END
 
 
 class Matrices(NamedTuple):
+    """These are the textbook tables of a hidden Markov model."""
+
     start: Array
     """The probability that each state emits the first symbol."""
     moves: Array
@@ -33,6 +36,8 @@ class Matrices(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Hmm(Npfa):
+    """A hidden Markov model is stored as an NPFA whose weights factor into a move and an emission."""
+
     @staticmethod
     def from_matrices(
         alphabet: Sequence[str], start: ArrayLike, moves: ArrayLike, emits: ArrayLike, stop: ArrayLike = 0
@@ -42,11 +47,15 @@ class Hmm(Npfa):
         >>> Hmm.from_matrices("ab", [1], [[0.5]], [[0.5, 0.5]], [0.5]).probability("a")
         0.25
         """
-        start, moves, emits = (np.array(table, np.float64) for table in (start, moves, emits))
-        size = start.size
+        with Expecting("tables of numbers, and a stop for each state"):
+            start, moves, emits = (np.array(table, np.float64) for table in (start, moves, emits))
+            size, alphabet, stop = start.size, list(alphabet), np.broadcast_to(np.array(stop, np.float64), start.size)
+        require_texts("a symbol", alphabet)
+        if not size or len(set(alphabet)) != len(alphabet):
+            raise InputError("an HMM needs a state, and an alphabet that lists no symbol twice")
         if (start.shape, moves.shape, emits.shape) != ((size,), (size, size), (size, len(alphabet))):
             raise InputError("start, moves and emits need a row for each state, and emits a column for each symbol")
-        stop = np.append(round(max(1 - start.sum(), 0), 12), np.broadcast_to(stop, size))
+        stop = np.append(round(max(1 - start.sum(), 0), 12), stop)
         moves, emits = np.vstack([start, moves]), np.vstack([np.zeros(len(alphabet)), emits])
         adds_up = np.allclose(moves.sum(axis=1) + stop, 1) and np.allclose(emits[1:].sum(axis=1), 1)
         if not adds_up or min(moves.min(), emits.min(), stop.min()) < 0:
@@ -59,6 +68,8 @@ class Hmm(Npfa):
     @staticmethod
     def from_npfa(model: Npfa) -> "Hmm":
         """The same probabilities, with a state for each pair of a symbol and a state that it leads to."""
+        if not isinstance(model, Npfa):
+            raise InputError(f"expected an Npfa, not a {type(model).__name__}")
         pairs = model.target.astype(np.int64) * len(model.alphabet) + model.symbol
         distinct = np.unique(pairs[model.symbol != END])
         origin = np.concatenate([[0], distinct // max(len(model.alphabet), 1), [model.states - 1]])

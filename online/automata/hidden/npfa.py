@@ -1,4 +1,4 @@
-"""Non-deterministic probabilistic automata: a state may have several edges for one symbol.
+"""In a non-deterministic probabilistic automaton (NPFA), a state may have several edges for one symbol.
 
 The last state is the fallback of all the others, and an escape is one more way to move:
 
@@ -12,8 +12,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from offbeat.online.arguments import Expecting
 from offbeat.online.automata.fields import NO_STATE, require, sources
-from offbeat.online.automata.graph import Columns, rows
+from offbeat.online.automata.graph import Columns, check_edges, rows
 from offbeat.online.automata.pdfa import Pfa
 from offbeat.online.automata.strings import Strings, offsets
 from offbeat.online.errors import InputError
@@ -22,7 +23,7 @@ from offbeat.online.symbols import END, UNSEEN
 
 
 class Edges(NamedTuple):
-    """In any order. A weight is a probability or a count."""
+    """These columns list an NPFA's edges in any order. A weight is a probability or a count."""
 
     source: Array
     symbol: Array
@@ -42,6 +43,8 @@ class _BySymbol(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Npfa(Pfa):
+    """An NPFA gives a string the sum of the probabilities of all the paths that read it."""
+
     deterministic = False
 
     @staticmethod
@@ -51,11 +54,15 @@ class Npfa(Pfa):
         >>> Npfa.of([(0, "a", 0, 0.25), (0, "a", 1, 0.25)]).probability("a")
         0.375
         """
-        listed = list(edges)
-        alphabet, symbol = np.unique([edge[1] for edge in listed], return_inverse=True)
-        source, target, weight = (np.array([edge[field] for edge in listed]) for field in (0, 2, 3))
-        states = np.arange(max(source.max(), target.max()) + 1)
-        rest = (1 - np.bincount(source, weight, len(states))).round(12)
+        with Expecting("at least one edge, each a source, a symbol, a target and a probability"):
+            listed = list(edges)
+            check_edges(
+                (state for source, _, target, _ in listed for state in (source, target)), [e[1] for e in listed]
+            )
+            alphabet, symbol = np.unique([edge[1] for edge in listed], return_inverse=True)
+            source, target, weight = (np.array([edge[field] for edge in listed]) for field in (0, 2, 3))
+            states = np.arange(max(source.max(), target.max()) + 1)
+            rest = (1 - np.bincount(source, weight, len(states))).round(12)
         ends = states, np.full(len(states), END), states, rest
         model = Npfa.build(
             alphabet.tolist(), len(states), Edges(*map(np.append, (source, symbol, target, weight), ends))

@@ -1,4 +1,4 @@
-"""Weighted automata, as spectral learning gives them: an NPFA in form, but a weight may be negative or above 1.
+"""Spectral learning gives a weighted automaton, which is like an NPFA but may have weights below 0 or above 1.
 
 The forward algorithm then gives only an estimate of each next symbol's probability. To make it a true one, negative
 estimates count as 0, a little of the last state's own distribution is added, and the whole is scaled to 1. That state
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offbeat.online.automata.fields import NO_STATE, Reals, require, require_range, require_rows
-from offbeat.online.automata.graph import Columns, Distribution
+from offbeat.online.automata.graph import Columns, Distribution, check_sampling
 from offbeat.online.automata.strings import Strings
 from offbeat.online.jit import Array, hot, lean
 from offbeat.online.symbols import END, UNSEEN
@@ -37,7 +37,7 @@ class _Tables(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Wfa(Distribution):
-    """Each state has an edge for END, and then one for each symbol and target."""
+    """In a weighted automaton each state has an edge for END, and then one for each symbol and target."""
 
     weight: Reals
     escape: Reals
@@ -59,6 +59,7 @@ class Wfa(Distribution):
         return dict(zip(names, (chances / chances.sum()).tolist(), strict=True))
 
     def sample(self, count: int, *, seed: int = 0, limit: int = 1000) -> Strings:
+        count, seed, limit = check_sampling(count, seed, limit)
         return self._drawn(partial(_draw, self._fresh(), seed, limit), count, limit)
 
     def notes(self) -> tuple[Columns, Columns]:

@@ -1,1 +1,1 @@
-"""The prefix tree, the one merge loop, and the step from counts to probabilities."""
+"""The learners share this package's prefix tree, merge loop, and step from counts to probabilities."""

@@ -1,4 +1,4 @@
-"""A graph with counts on its edges, and the step from there to a PDFA that never says "impossible".
+"""This module turns a graph with counts on its edges into a PDFA that gives no string a probability of 0.
 
 Every state falls back on one extra state, which knows how common each symbol is, and sends it to the state that it
 most often leads to. So a string that leaves the known paths pays once, and then finds its way back.
@@ -26,8 +26,8 @@ _STRENGTHS = 0.25, 1.0, 4.0, 16.0, 64.0, 512.0
 
 
 @dataclass(frozen=True, eq=False)
-class Counts:
-    """Edges in any order. State 0 is the start, and a target may be NO_STATE where it is not known."""
+class EdgeCounts:
+    """These columns count a graph's edges, in any order. State 0 is the start, and an unknown target is NO_STATE."""
 
     states: int
     source: Array
@@ -36,17 +36,17 @@ class Counts:
     count: Array
 
     @classmethod
-    def merged(cls, work: Merging) -> "Counts":
+    def merged(cls, work: Merging) -> "EdgeCounts":
         edges, source, target = work.edges()
         return cls(len(work.states), source, work.nodes[edges, SYMBOL], target, work.nodes[edges, COUNT])
 
     @classmethod
-    def traced(cls, model: Pdfa, events: Strings) -> "Counts":
+    def traced(cls, model: Pdfa, events: Strings) -> "EdgeCounts":
         """What the events do in a model. Each step that they take becomes an edge, and other edges go."""
         return cls.along(events, model.trace(events)[2], model.states)
 
     @classmethod
-    def along(cls, events: Strings, after: Array, states: int) -> "Counts":
+    def along(cls, events: Strings, after: Array, states: int) -> "EdgeCounts":
         """From the state after each event, in some deterministic automaton."""
         width = len(events.alphabet) + 1
         keys, edge, count = tally(events.before(after) * width + (events.symbols - END))
@@ -58,14 +58,14 @@ class Counts:
     def totals(self) -> Array:
         return np.bincount(self.source, self.count, self.states)
 
-    def trimmed(self) -> tuple["Counts", Array]:
+    def trimmed(self) -> tuple["EdgeCounts", Array]:
         """Without unused edges and unreachable states, numbered breadth first. Also gives the states' old numbers."""
         used = self.count > 0
         kept = search(self.states, self.source[used], self.target[used])[0]
         number = numbering(self.states, kept)
         used &= number[self.source] != NO_STATE
         source, target = number[self.source[used]], number[self.target[used]]
-        return Counts(len(kept), source, self.symbol[used], target, self.count[used]), kept
+        return EdgeCounts(len(kept), source, self.symbol[used], target, self.count[used]), kept
 
     def homes(self, symbols: int) -> Array:
         """For each symbol, the state that it most often leads to, or NO_STATE. The last is for END."""

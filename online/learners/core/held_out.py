@@ -1,4 +1,4 @@
-"""Choosing between models by strings that they have not learned from."""
+"""This module chooses between models by strings that they have not learned from."""
 
 from typing import Generic, TypeVar
 
@@ -32,8 +32,8 @@ def hold_out(strings: Strings) -> tuple[Strings, Strings]:
     return pieces.take(learned), pieces.take(judged)
 
 
-class Contest(Generic[T]):
-    """Its `winner` is the simplest entry that is not clearly worse than the best on the held-out strings."""
+class ModelSelection(Generic[T]):
+    """A selection's `winner` is the simplest model that is not clearly worse than the best on held-out strings."""
 
     def __init__(self, held_out: Strings) -> None:
         self._held_out = held_out
@@ -44,7 +44,7 @@ class Contest(Generic[T]):
 
     def enter(self, entry: T, model: Distribution, size: float) -> bool:
         """Returns whether it wins, so far."""
-        bits = np.array(model.score(self._held_out)["bits"])
+        bits = model.bits_of_each(self._held_out)
         self._entries.append((size, entry, bits))
         self.bits.append(float(bits.sum()) / self._events)
         return self.winner is entry

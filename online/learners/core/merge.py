@@ -1,4 +1,4 @@
-"""The one merge-and-fold loop. Learners differ in the order of their merges and in their test, not in the loop.
+"""All state-merging learners run this merge-and-fold loop. They differ in the order of merges and in their test.
 
 Red nodes are the states found so far. Blue nodes are their other children, and each is the root of a tree. A step
 takes a blue node and either makes it red or merges it into a red one: its edge is turned to the red node, and its
@@ -35,6 +35,8 @@ CONFLICT = -1
 
 
 class Merging(NamedTuple):
+    """These arrays hold the state of one run of the red-blue merge loop."""
+
     nodes: Array
     order: int
     """The column whose highest value puts a blue node first: COUNT or RANK."""

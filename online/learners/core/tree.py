@@ -1,4 +1,4 @@
-"""The prefix tree of a sample, as one table of integers that merging turns into a graph.
+"""This module builds a sample's prefix tree, as one table of integers that merging turns into a graph.
 
 A row is a node together with the edge into it. A node's children form a digital search tree: its CHILD is one of
 them, and the others hang LEFT and RIGHT by the bits of their symbols. So memory does not depend on the alphabet,
@@ -38,7 +38,9 @@ RANK = 11
 COLUMNS = 12
 
 
-class Grown(NamedTuple):
+class PrefixTree(NamedTuple):
+    """A prefix tree has a node for each distinct prefix of the strings that fitted its node budget."""
+
     nodes: Array
     parent: Array
     path: Array
@@ -47,20 +49,20 @@ class Grown(NamedTuple):
     """How many of the last strings are in the tree."""
 
 
-def grow(strings: Strings, budget: int | None = None) -> Grown:
+def grow(strings: Strings, budget: int | None = None) -> PrefixTree:
     """The tree of the strings, or of as many of the last ones as fit in `budget` nodes."""
     size = len(strings.symbols) + 1
     path = np.zeros(size - 1, np.int32)
     return _grown(strings.symbols, strings.first[:-1], strings.first[1:], min(size, budget or size), path)
 
 
-def grow_windows(symbols: Array, width: int) -> Grown:
+def grow_windows(symbols: Array, width: int) -> PrefixTree:
     """The tree of all overlapping windows of one long string."""
     starts = np.arange(len(symbols) - width + 1)
     return _grown(symbols, starts, starts + width, len(starts) * width + 1, np.zeros(0, np.int32))
 
 
-def rank(tree: Grown) -> Array:
+def rank(tree: PrefixTree) -> Array:
     """Ranks the nodes by length and then by symbols, which is the papers' order. Returns their depths."""
     symbols = tree.nodes[:, SYMBOL] - END
     # NumPy sorts narrow integers by radix.
@@ -70,11 +72,11 @@ def rank(tree: Grown) -> Array:
     return depth
 
 
-def _grown(symbols: Array, starts: Array, stops: Array, room: int, path: Array) -> Grown:
+def _grown(symbols: Array, starts: Array, stops: Array, room: int, path: Array) -> PrefixTree:
     # Pages of zeros take no memory until they are written to.
     nodes, parent = np.zeros((room, COLUMNS), np.int32), np.zeros(room, np.int32)
     size, kept = _grow(nodes, parent, symbols, starts, stops, path)
-    return Grown(nodes[:size], parent[:size], path, kept)
+    return PrefixTree(nodes[:size], parent[:size], path, kept)
 
 
 @hot

@@ -1,1 +1,1 @@
-"""Learners of automata with hidden state."""
+"""This package holds the learners of automata with hidden state."""

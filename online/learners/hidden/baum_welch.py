@@ -1,4 +1,4 @@
-"""Baum-Welch on a fully connected graph (Murphy 5.1), with the number of states chosen on held-out strings.
+"""Baum-Welch trains a fully connected graph (Murphy 5.1), whose size is chosen on held-out strings.
 
 EM from a random start rarely finds a source's states unless it has some to spare. So the sizes double for as long as
 that helps. Then the best model loses its least used states, and is given fresh ones, until neither improves it.
@@ -13,7 +13,7 @@ from offbeat.online.automata.hidden.hmm import Hmm
 from offbeat.online.automata.hidden.npfa import Npfa
 from offbeat.online.automata.strings import Strings
 from offbeat.online.errors import SettingError
-from offbeat.online.learners.hidden.em import MAX_STATES, Expected, Sample
+from offbeat.online.learners.hidden.em import MAX_STATES, EmSample, ExpectedCounts
 from offbeat.online.learners.hidden.search import Search, gains, room
 from offbeat.online.learners.hidden.smoothing import expected
 from offbeat.online.learners.job import Job
@@ -36,7 +36,7 @@ def baum_welch(
 
     It finds a local optimum, and its states need not be the source's own.
     """
-    sample = Sample.of(strings)
+    sample = EmSample.of(strings)
     forms = [hmm for hmm in (False, True) if form in ("auto", "hmm" if hmm else "npfa")]
     search = Search(sample, job, stepwise=mode == "stepwise")
     if not (fitting := [hmm for hmm in forms if states <= room(sample, hmm)]):
@@ -50,14 +50,14 @@ def baum_welch(
         if start is not None:
             _refine(search)
         # Old states can trap EM once the source has changed, so fresh models compete even with a start.
-        resumed = search.contest.winner if start is not None else None
+        resumed = search.selection.winner if start is not None else None
         _double(search, fitting)
-        if search.contest.winner is not resumed:
+        if search.selection.winner is not resumed:
             _refine(search)
     return search.result()
 
 
-def _resumed(search: Search, start: Any, states: int, forms: list[bool]) -> Expected:
+def _resumed(search: Search, start: Any, states: int, forms: list[bool]) -> ExpectedCounts:
     hmm = forms[-1] if isinstance(start, Hmm) else forms[0]
     known = expected(start, search.sample, (states or room(search.sample, hmm)) - hmm or 1, hmm=hmm)
     return known.widened(search.random(max(states, known.states), hmm))
@@ -68,10 +68,10 @@ def _double(search: Search, forms: list[bool]) -> None:
     best = dict.fromkeys(forms, np.inf)
     for states in _SIZES:
         for hmm in list(best):
-            if search.job.stopped and search.contest.bits:
+            if search.job.stopped and search.selection.bits:
                 return
             search.enter(search.trained(search.random(states, hmm)))
-            bits = search.contest.bits[-1]
+            bits = search.selection.bits[-1]
             if (states > 32 and not gains(bits, best[hmm])) or states >= room(search.sample, hmm):
                 del best[hmm]
             else:
@@ -81,16 +81,16 @@ def _double(search: Search, forms: list[bool]) -> None:
 def _refine(search: Search) -> None:
     while not search.job.stopped:
         _shrink(search)
-        model, before = search.contest.winner, min(search.contest.bits)
+        model, before = search.selection.winner, min(search.selection.bits)
         larger = search.random(model.states + max(model.states // 2, 8), model.is_hmm)
         if not search.job.stopped:
             search.enter(search.trained(model.widened(larger)))
-        if not gains(search.contest.bits[-1], before):
+        if not gains(search.selection.bits[-1], before):
             return
 
 
 def _shrink(search: Search) -> None:
-    model, failures = search.contest.winner, 0
+    model, failures = search.selection.winner, 0
     while model.states > 1 and failures < 2 and not search.job.stopped:
         idle = np.argsort(model.visits[1:], kind="stable")[: max(1, model.states // 7)] + 1
         model = search.trained(model.select(np.delete(np.arange(model.states), idle)))

@@ -1,4 +1,4 @@
-"""Stolcke and Omohundro's Bayesian model merging (Murphy 5.4).
+"""This learner is Stolcke and Omohundro's Bayesian model merging (Murphy 5.4).
 
 It starts from an HMM that makes just the strings seen, and always merges the two states that leave the highest
 posterior. Nothing is folded. As in their work, a merge is taken to keep each string's path, so counts only add up:

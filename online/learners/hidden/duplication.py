@@ -1,4 +1,4 @@
-"""Iterative state duplication (Murphy 5.2, after Fujiwara, Asogawa and Konagaya)."""
+"""This learner is iterative state duplication (Murphy 5.2, after Fujiwara, Asogawa and Konagaya)."""
 
 from typing import Annotated
 
@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from offbeat.online.automata.hidden.npfa import Npfa
 from offbeat.online.automata.strings import Strings
-from offbeat.online.learners.hidden.em import MAX_STATES, Expected, Sample
+from offbeat.online.learners.hidden.em import MAX_STATES, EmSample, ExpectedCounts
 from offbeat.online.learners.hidden.search import Search, gains
 from offbeat.online.learners.job import Job
 
@@ -27,7 +27,7 @@ def state_duplication(
     A copy that gains nothing on held-out strings is taken back, and the next state is tried. A pruned move is gone for
     good, so it often ends in a poorer optimum than `baum-welch`.
     """
-    search = Search(Sample.of(strings), job)
+    search = Search(EmSample.of(strings), job)
     for _ in range(restarts):
         _grow(search, negligible)
         if job.stopped:
@@ -42,15 +42,15 @@ def _grow(search: Search, negligible: float) -> None:
         search.enter(model)
         if search.job.stopped or model.states == MAX_STATES:
             return
-        if gains(search.contest.bits[-1], best):
-            best, arcs = search.contest.bits[-1], model.moves[0] > 0
+        if gains(search.selection.bits[-1], best):
+            best, arcs = search.selection.bits[-1], model.moves[0] > 0
             # The fraction breaks ties at random.
             degree = arcs.sum(axis=0) + arcs.sum(axis=1) + search.rng.random(model.states)
             states = np.arange(model.states)
             candidates = [model.select(np.append(states, q)).shaken(search.rng) for q in np.argsort(-degree)[:_TRIES]]
 
 
-def _pruned(model: Expected, negligible: float) -> Expected:
+def _pruned(model: ExpectedCounts, negligible: float) -> ExpectedCounts:
     """Each state keeps its likeliest move."""
     least = np.minimum(negligible * model.visits, model.moves[0].max(axis=1))
-    return Expected(model.moves * (model.moves >= least[:, None]), model.emits)
+    return ExpectedCounts(model.moves * (model.moves >= least[:, None]), model.emits)

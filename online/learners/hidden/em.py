@@ -1,4 +1,4 @@
-"""Expectation-maximisation on dense tables of expected counts, in batch and stepwise (Liang and Klein, 2009)."""
+"""Expectation-maximisation runs here on dense tables of counts, in batch or stepwise (Liang and Klein, 2009)."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -31,8 +31,8 @@ _CHUNK = 50_000
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
-    """Strings in pieces, over just the symbols in use. END is a symbol like any other."""
+class EmSample:
+    """EM trains on these strings, cut into pieces, over just the symbols in use. END counts as a symbol."""
 
     alphabet: Sequence[str]
     used: Array
@@ -41,7 +41,7 @@ class Sample:
     pieces: Array
 
     @classmethod
-    def of(cls, strings: Strings, also: Sequence[int] = ()) -> "Sample":
+    def of(cls, strings: Strings, also: Sequence[int] = ()) -> "EmSample":
         """`also` are symbols to make room for, even if the strings lack them."""
         events = some_events(strings)
         used, symbols, _ = tally(np.concatenate([events.symbols, also, [END]]).astype(np.int64) - END)
@@ -57,7 +57,7 @@ class Sample:
     def events(self) -> int:
         return int(self.lengths.sum())
 
-    def hold_out(self) -> tuple["Sample", "Sample"]:
+    def hold_out(self) -> tuple["EmSample", "EmSample"]:
         """The pieces to learn from, and those to judge by."""
         learned, judged = parts(len(self.pieces), self.events)
         return self.take(learned), self.take(judged)
@@ -69,17 +69,17 @@ class Sample:
         symbols = self.used[self.symbols[events]].astype(np.int32)
         return Strings(self.alphabet, symbols, first, np.zeros(len(self.pieces), np.bool_))
 
-    def take(self, chosen: Array) -> "Sample":
+    def take(self, chosen: Array) -> "EmSample":
         return replace(self, pieces=self.pieces[chosen])
 
-    def batches(self, events: int, rng: np.random.Generator | None = None) -> Iterator["Sample"]:
+    def batches(self, events: int, rng: np.random.Generator | None = None) -> Iterator["EmSample"]:
         """Parts of about that many events, shuffled if there is an `rng`."""
         order = np.arange(len(self.pieces)) if rng is None else rng.permutation(len(self.pieces))
         return map(self.take, np.array_split(order, max(1, min(len(order), round(self.events / events)))))
 
 
-class Expected(NamedTuple):
-    """How often each move was made, as a share of the events. It is also the model that those counts estimate.
+class ExpectedCounts(NamedTuple):
+    """These tables say how often each move was made, as a share of the events, and so also define a model.
 
     A move at exactly 0 is not in the topology, and stays at 0.
     """
@@ -90,7 +90,7 @@ class Expected(NamedTuple):
     """By symbol and the state that it leads to. Only an HMM reads it."""
 
     @classmethod
-    def random(cls, sample: Sample, states: int, rng: np.random.Generator, *, hmm: bool) -> "Expected":
+    def random(cls, sample: EmSample, states: int, rng: np.random.Generator, *, hmm: bool) -> "ExpectedCounts":
         common = np.bincount(sample.symbols, minlength=len(sample.used)) + 1.0
         emits = common[:, None] / common.sum() * rng.exponential(size=(len(common), states)) / states
         moves = rng.exponential(size=(1 if hmm else len(common), states, states))
@@ -121,40 +121,42 @@ class Expected(NamedTuple):
         back[..., :states] = moves[..., :states].transpose(0, 2, 1)
         return Tables(moves, emits, back)
 
-    def toward(self, other: "Expected", share: float) -> "Expected":
+    def toward(self, other: "ExpectedCounts", share: float) -> "ExpectedCounts":
         """The topology stays this one's."""
-        return Expected(
+        return ExpectedCounts(
             *(_floored((1 - share) * old + share * new, old, 1e-15) for old, new in zip(self, other, strict=True))
         )
 
-    def select(self, states: Array) -> "Expected":
+    def select(self, states: Array) -> "ExpectedCounts":
         """These states, in this order. One that is named several times is shared out evenly among its copies."""
         share = (1 / np.bincount(states)[states]).astype(np.float32)
-        return Expected(self.moves[:, states][:, :, states] * share * share[:, None], self.emits[:, states] * share)
+        return ExpectedCounts(
+            self.moves[:, states][:, :, states] * share * share[:, None], self.emits[:, states] * share
+        )
 
-    def widened(self, larger: "Expected") -> "Expected":
+    def widened(self, larger: "ExpectedCounts") -> "ExpectedCounts":
         """Laid over a faint copy of a model with as many states and symbols or more. Every move is then possible."""
         share = 0.01 if larger.states == self.states else 0.5
-        wide = Expected(share * larger.moves, share * larger.emits)
+        wide = ExpectedCounts(share * larger.moves, share * larger.emits)
         for table, own in zip(wide, self, strict=True):
             table[tuple(map(slice, own.shape))] += (1 - share) * own
         return wide
 
-    def shaken(self, rng: np.random.Generator) -> "Expected":
+    def shaken(self, rng: np.random.Generator) -> "ExpectedCounts":
         """Noise lets a state and its copy part."""
-        return Expected(*(table * np.exp(0.5 * rng.standard_normal(table.shape, np.float32)) for table in self))
+        return ExpectedCounts(*(table * np.exp(0.5 * rng.standard_normal(table.shape, np.float32)) for table in self))
 
 
 def _floored(values: Array, topology: Array, least: float = _FLOOR) -> Array:
     return np.maximum(values, (topology > 0) * np.float32(least))
 
 
-def nats(model: Expected, sample: Sample, job: Job) -> float:
+def nats(model: ExpectedCounts, sample: EmSample, job: Job) -> float:
     """The mean surprise of an event."""
     return _pass(model.tables(), None, sample, job)
 
 
-def iterate(model: Expected, sample: Sample, job: Job) -> Expected:
+def iterate(model: ExpectedCounts, sample: EmSample, job: Job) -> ExpectedCounts:
     """One iteration of Baum-Welch."""
     tables = model.tables()
     sums: list[Array] = []
@@ -163,17 +165,23 @@ def iterate(model: Expected, sample: Sample, job: Job) -> Expected:
         _pass(tables, Tables(*seen, tables.back), part, job)
         sums = [total + table for total, table in zip(sums, seen, strict=True)] if sums else list(seen)
     moves, emits = (table[..., : model.states] / max(sample.events, 1) for table in (sums[0] * tables.moves, sums[1]))
-    return Expected(moves, emits)
+    return ExpectedCounts(moves, emits)
 
 
-def batch_size(model: Expected) -> int:
+def batch_size(model: ExpectedCounts) -> int:
     """The events in one step of stepwise EM: enough that the M step costs no more than the E step."""
     return max(_BATCH, (model.moves.size + model.emits.size) // 32)
 
 
 def train(
-    model: Expected, sample: Sample, held_out: Sample, rng: np.random.Generator, job: Job, *, stepwise: bool = True
-) -> Expected:
+    model: ExpectedCounts,
+    sample: EmSample,
+    held_out: EmSample,
+    rng: np.random.Generator,
+    job: Job,
+    *,
+    stepwise: bool = True,
+) -> ExpectedCounts:
     """EM until the held-out strings stop gaining.
 
     Stepwise, the counts move toward each small batch's own. Long steps escape the plateaus that hold up batch EM,
@@ -182,7 +190,7 @@ def train(
     batches = chain.from_iterable(sample.batches(batch_size(model), rng) for _ in count())
     updates = int(np.clip(min(sample.events, _ROUND) // batch_size(model), 8, 100))
 
-    def advance(model: Expected, step: float) -> Expected:
+    def advance(model: ExpectedCounts, step: float) -> ExpectedCounts:
         for part in islice(batches, updates) if stepwise else [sample] * 4:
             if not job.stopped:
                 model = model.toward(iterate(model, part, job), step if stepwise else 1)
@@ -196,7 +204,7 @@ def train(
     return reduce(advance, (0.3, 0.15, 0.05) * stepwise, model)
 
 
-def _pass(tables: Tables, seen: Tables | None, sample: Sample, job: Job) -> float:
+def _pass(tables: Tables, seen: Tables | None, sample: EmSample, job: Job) -> float:
     width = tables.emits.shape[1]
     total, rows = expect(tables, seen or tables, Trellis.of(width), sample.symbols, sample.pieces, seen is not None)
     steps = sample.events * (10 + width) + rows * (1 + width / 16)

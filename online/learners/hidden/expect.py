@@ -1,4 +1,4 @@
-"""The E step: forward and backward over each string, adding up how often each move was made.
+"""The E step goes forward and backward over each string, and adds up how often each move was made.
 
 One kernel serves both forms of model, as P(s, r | q) = moves[layer of s, q, r] * emits[s, r]. An NPFA has a layer for
 each symbol, and emits all 1. An HMM has one layer. A state that is all but ruled out at an event is left out there,
@@ -22,7 +22,7 @@ _IMPOSSIBLE = np.float32(1e-12)
 
 
 class Tables(NamedTuple):
-    """float32, with rows padded to a multiple of LANES."""
+    """These are a model's probabilities for the E step, as float32 in rows padded to a multiple of LANES."""
 
     moves: Array
     emits: Array
@@ -31,7 +31,7 @@ class Tables(NamedTuple):
 
 
 class Trellis(NamedTuple):
-    """For each event of a piece, the states that matter before it, their probabilities, and its own."""
+    """A trellis holds, for each event of a piece, the likely states before it, their probabilities, and its own."""
 
     sizes: Array
     states: Array

@@ -1,4 +1,4 @@
-"""Sixteen float32 numbers as one value in a kernel. LLVM maps them on to whatever vector registers there are.
+"""A kernel can treat sixteen float32 numbers as one value, which LLVM maps on to the vector registers.
 
 Left to itself, it vectorises only loops much longer than a row of a small model, and never a sum.
 """

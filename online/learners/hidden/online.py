@@ -1,20 +1,21 @@
-"""Baum-Welch for strings that keep coming."""
+"""This module runs Baum-Welch on strings that keep coming."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from offbeat.online.arguments import whole_number
 from offbeat.online.automata.hidden.npfa import Npfa
 from offbeat.online.automata.strings import Strings
-from offbeat.online.errors import InputError, SettingError
-from offbeat.online.learners.hidden.em import MAX_STATES, Expected, Sample, batch_size, iterate
+from offbeat.online.errors import InputError
+from offbeat.online.learners.hidden.em import MAX_STATES, EmSample, ExpectedCounts, batch_size, iterate
 from offbeat.online.learners.hidden.search import room
 from offbeat.online.learners.hidden.smoothing import automaton
 from offbeat.online.learners.job import Job
 
 
 class OnlineEm:
-    """Stepwise EM on strings as they come. Each is used once, and the oldest fade after about `memory` events.
+    """This runs stepwise EM on strings as they come. Each is used once, and fades after about `memory` events.
 
     >>> live = OnlineEm(4)
     >>> for _ in range(30):
@@ -24,27 +25,27 @@ class OnlineEm:
     """
 
     def __init__(self, states: int = 32, *, hmm: bool = False, memory: int = 200_000) -> None:
-        if not 1 <= states <= MAX_STATES or memory < 1:
-            raise SettingError(f"states must be from 1 to {MAX_STATES}, and memory at least 1")
+        states, memory = whole_number("states", states, 1, MAX_STATES), whole_number("memory", memory, 1, 2**62)
         self._states, self._hmm, self._memory, self._rng = states, hmm, memory, np.random.default_rng(0)
         self._ids: dict[str, int] = {}
         self._seen = 0
-        self._models: list[Expected] = []
+        self._models: list[ExpectedCounts] = []
         """One that takes long steps, to get past plateaus, and the average of its counts, which has less noise."""
-        self._sample: Sample | None = None
+        self._sample: EmSample | None = None
 
     def add(self, strings: Strings) -> None:
+        strings = Strings.checked(strings)
         if not len(strings.symbols) and not strings.ended.any():
             return
         strings.check()
         ids = dict(self._ids)
         table = np.array([ids.setdefault(name, len(ids)) for name in strings.alphabet], np.int32)
-        sample = Sample.of(replace(strings, alphabet=list(ids), symbols=table[strings.symbols]), range(len(ids)))
+        sample = EmSample.of(replace(strings, alphabet=list(ids), symbols=table[strings.symbols]), range(len(ids)))
         if self._states > room(sample, self._hmm):
             raise InputError(f"{len(ids):,} symbols are too many for {self._states} states")
         models = self._models
         if not models or len(ids) > len(self._ids):
-            fresh = Expected.random(sample, self._states, self._rng, hmm=self._hmm)
+            fresh = ExpectedCounts.random(sample, self._states, self._rng, hmm=self._hmm)
             models = [model.widened(fresh) for model in models] or [fresh, fresh]
         (eager, steady), size = models, batch_size(models[0])
         for part in sample.batches(size):

@@ -1,4 +1,4 @@
-"""Between counts and automata with hidden state.
+"""These functions convert between expected counts and automata with hidden state.
 
 A learned automaton keeps the edges that the sample vouches for. Each state leaves the rest of its probability to one
 extra state, which moves as the states do on average. So no string is impossible, and a lost one finds its way back.
@@ -16,7 +16,7 @@ from offbeat.online.automata.pdfa import Pdfa
 from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
 from offbeat.online.learners.core.counts import tally
-from offbeat.online.learners.hidden.em import Expected, Sample
+from offbeat.online.learners.hidden.em import EmSample, ExpectedCounts
 from offbeat.online.symbols import END
 
 _DISCOUNT = 0.75
@@ -52,7 +52,7 @@ def hmm_of(alphabet: Sequence[str], used: Array, moves: Array, emits: Array) -> 
     return Hmm.build(alphabet, len(states), Edges(*map(np.append, (source, used[symbol], target, weight), ends)))
 
 
-def automaton(model: Expected, sample: Sample, events: float | None = None) -> Npfa:
+def automaton(model: ExpectedCounts, sample: EmSample, events: float | None = None) -> Npfa:
     """`events` is how many the model has learned from, if not the sample's."""
     moves, emits = (table.astype(np.float64) * (events or sample.events) for table in model)
     if model.is_hmm:
@@ -63,7 +63,7 @@ def automaton(model: Expected, sample: Sample, events: float | None = None) -> N
     )
 
 
-def expected(model: object, sample: Sample, most: int, *, hmm: bool) -> Expected:
+def expected(model: object, sample: EmSample, most: int, *, hmm: bool) -> ExpectedCounts:
     """The counts that a model expects over the sample's symbols, in at most its `most` busiest states."""
     if not isinstance(model, Npfa | Pdfa):
         raise InputError("the model to go on from must be a PDFA, an NPFA or an HMM")
@@ -84,7 +84,7 @@ def expected(model: object, sample: Sample, most: int, *, hmm: bool) -> Expected
     emits = np.zeros((len(sample.used), size), np.float32)
     np.add.at(moves, (symbol * (not hmm), source, target), flow)
     np.add.at(emits, (symbol, target), flow)
-    return Expected(moves, emits)
+    return ExpectedCounts(moves, emits)
 
 
 def _discounted(count: Array, total: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Hsu, Kakade and Zhang's spectral method (Balle), on a block of the Hankel matrix.
+"""This learner is Hsu, Kakade and Zhang's spectral method (Balle), on a block of the Hankel matrix.
 
 Theirs counts pairs and triples of symbols, so it needs as many symbols as states. Here each moment in the sample has
 a past and a future: the longest common substring that ends there, and the longest that starts there. The table H of
@@ -17,7 +17,7 @@ from offbeat.online.automata.hidden.wfa import Wfa
 from offbeat.online.automata.strings import Strings, offsets
 from offbeat.online.jit import Array
 from offbeat.online.learners.core.counts import some_events, tally
-from offbeat.online.learners.core.held_out import Contest, hold_out
+from offbeat.online.learners.core.held_out import ModelSelection, hold_out
 from offbeat.online.learners.job import Job
 from offbeat.online.symbols import END
 
@@ -65,21 +65,21 @@ def spectral(
     """
     learned, held_out = hold_out(strings)
     operators = _operators(learned, length, block, job)
-    contest, most = Contest[tuple[int, float]](held_out), len(operators.total)
+    selection, most = ModelSelection[tuple[int, float]](held_out), len(operators.total)
 
     def enter(rank: int, escape: float) -> bool:
         job.spend(500_000 + (len(held_out.symbols) + 20 * rank) * rank * (rank + len(operators.alphabet)))
-        return contest.enter((rank, escape), operators.automaton(rank, escape), rank + escape)
+        return selection.enter((rank, escape), operators.automaton(rank, escape), rank + escape)
 
     failures = 0
     for rank in [min(states, most)] if states else [*(rank for rank in _RANKS if rank < most), most]:
         failures = 0 if enter(rank, _ESCAPES[2]) else failures + 1
         if failures > 4 or job.stopped:
             break
-    rank = contest.winner[0]
+    rank = selection.winner[0]
     for escape in _ESCAPES:
         enter(rank, escape)
-    return _operators(strings, length, block, job).automaton(*contest.winner)
+    return _operators(strings, length, block, job).automaton(*selection.winner)
 
 
 def _operators(strings: Strings, length: int, block: int, job: Job) -> _Operators:

@@ -1,4 +1,4 @@
-"""Model surgery (Murphy 5.3, after Krogh et al.): train a given topology, mend it where it is strained, and repeat.
+"""Model surgery (Murphy 5.3, after Krogh et al.) trains a given topology, mends where it fits badly, and repeats.
 
 The backbone is a graph of HMM states. Around it, a string may skip up to three states, end early, or insert symbols
 in a side state with a loop. Where most strings insert, the backbone gets new states. A state that most skip is cut out.
@@ -15,7 +15,7 @@ from offbeat.online.automata.machines import Acceptor
 from offbeat.online.automata.strings import Strings
 from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
-from offbeat.online.learners.hidden.em import MAX_STATES, Expected, Sample
+from offbeat.online.learners.hidden.em import MAX_STATES, EmSample, ExpectedCounts
 from offbeat.online.learners.hidden.search import Search
 from offbeat.online.learners.job import Job
 from offbeat.online.symbols import END
@@ -36,7 +36,7 @@ class _Backbone(NamedTuple):
         """The probability of each path of one arc, of two, and so on."""
         return [np.linalg.matrix_power(_shares(self.arcs), length + 1) for length in range(_SKIPS + 1)]
 
-    def model(self, common: Array) -> Expected:
+    def model(self, common: Array) -> ExpectedCounts:
         """State q's side state is q + n."""
         steps, own = self.steps(), np.eye(len(self.arcs))
         onward = sum(step * 0.1**skipped for skipped, step in enumerate(steps)) + 0.001 * own[_STOP]
@@ -44,7 +44,7 @@ class _Backbone(NamedTuple):
         emits = np.hstack([0.9 * _shares(self.emits.T).T + 0.1 * common[:, None], np.outer(common, own.diagonal())])
         emits[:, _STOP], emits[0] = 0, np.arange(len(moves)) == _STOP
         moves[[_STOP, _STOP + len(own)]] = 0
-        return Expected((moves / moves.sum()).astype(np.float32)[None], (emits / emits.sum()).astype(np.float32))
+        return ExpectedCounts((moves / moves.sum()).astype(np.float32)[None], (emits / emits.sum()).astype(np.float32))
 
 
 def model_surgery(
@@ -54,7 +54,7 @@ def model_surgery(
 
     A chain suits strings that are variations on one theme. It cannot express a loop of several steps.
     """
-    sample = Sample.of(strings)
+    sample = EmSample.of(strings)
     trials = Search(sample, job)
     common = _shares(np.bincount(sample.symbols, minlength=len(sample.used)) * (sample.used != END))
     backbone = _chain(sample, states) if start is None else _given(start, sample)
@@ -67,7 +67,7 @@ def model_surgery(
     return trials.result()
 
 
-def _chain(sample: Sample, states: int) -> _Backbone:
+def _chain(sample: EmSample, states: int) -> _Backbone:
     """Each state starts with the symbols that it would get if every string were stretched to the chain's length."""
     lengths = sample.lengths - (sample.symbols[sample.pieces[:, 1] - 1] == 0)
     states = states or int(np.clip(np.median(lengths), 1, _LONGEST))
@@ -79,7 +79,7 @@ def _chain(sample: Sample, states: int) -> _Backbone:
     return _Backbone(arcs, emits)
 
 
-def _given(model: Automaton, sample: Sample) -> _Backbone:
+def _given(model: Automaton, sample: EmSample) -> _Backbone:
     """A state for each pair of a symbol and a state that it leads to."""
     if not isinstance(model, Automaton):
         raise InputError("the topology to start from must be an automaton")
@@ -99,7 +99,7 @@ def _given(model: Automaton, sample: Sample) -> _Backbone:
     return _Backbone(arcs, emits)
 
 
-def _mended(backbone: _Backbone, model: Expected, events: int) -> _Backbone | None:
+def _mended(backbone: _Backbone, model: ExpectedCounts, events: int) -> _Backbone | None:
     """None if no surgery is called for."""
     size, steps, moves = len(backbone.arcs), backbone.steps(), model.moves[0].astype(np.float64)
     visits, flow = model.visits[:size], moves[:size, :size] + moves[size:, :size]

@@ -1,1 +1,1 @@
-"""Learners of acceptors and transducers, from labelled strings."""
+"""This package holds the learners of acceptors and transducers, which take labelled strings."""

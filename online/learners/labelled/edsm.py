@@ -1,4 +1,4 @@
-"""Evidence-driven state merging in its blue-fringe form (Lang, Pearlmutter and Price, 1998)."""
+"""This learner is evidence-driven state merging in its blue-fringe form (Lang, Pearlmutter and Price, 1998)."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""The smallest machine that fits a sample, by Oliveira and Edwards's search (Murphy 3.3.2).
+"""Oliveira and Edwards's search finds the smallest machine that fits a sample (Murphy 3.3.2).
 
 For n states, it sends an arc that the machine lacks to each state in turn and then to a new one, and backtracks at a
 conflict. A choice is a fold that can be undone, so a conflict shows at once however deep it lies. The arc with the

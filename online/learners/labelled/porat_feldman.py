@@ -1,4 +1,4 @@
-"""Porat and Feldman's online learner, as Murphy describes it (3.3.1): exact, and with no examples stored.
+"""Porat and Feldman's online learner, as Murphy describes it (3.3.1), is exact and stores no examples.
 
 Strings come complete and in order: shorter first, and then alphabetically. Each state is named by the first string
 that reaches it. The link along that string is *permanent*. Every other link is *mutable*: it points at an earlier
@@ -35,7 +35,7 @@ def porat_feldman(strings: Strings) -> Dfa:
 
 
 class PoratFeldman:
-    """The strings of length 1 give the alphabet and its order.
+    """This learns a DFA from all strings in order. Those of length 1 give the alphabet and its order.
 
     >>> learner = PoratFeldman()
     >>> for string in ["", "a", "b", "aa", "ab"]:

@@ -1,4 +1,4 @@
-"""Trakhtenbrot and Barzdin's algorithm (Murphy 3.4.1), and Lang's greedy form of it (3.4.3)."""
+"""These learners are Trakhtenbrot and Barzdin's algorithm (Murphy 3.4.1) and Lang's greedy form of it (3.4.3)."""
 
 from offbeat.online.automata.machines import Dfa, Mealy, Moore
 from offbeat.online.automata.strings import Strings

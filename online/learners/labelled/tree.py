@@ -1,4 +1,4 @@
-"""From labelled strings to a prefix tree, and from the merged tree to a DFA, Mealy or Moore machine."""
+"""These functions turn labelled strings into a prefix tree, and the merged tree into a DFA or a transducer."""
 
 from typing import Literal, TypeAlias
 

@@ -1,4 +1,4 @@
-"""Freund et al.'s learner of a typical automaton from random walks (Murphy 3.4.4), on walks that were recorded.
+"""Freund et al.'s learner finds a typical automaton from random walks (Murphy 3.4.4), here recorded ones.
 
 A node's signature is the labels of everything up to d steps below it. Once the walks have shown all of it, the node is
 the state with that signature, or a new one. Walks through a merged node then go on to fill in deeper signatures.
@@ -22,7 +22,7 @@ from offbeat.online.learners.labelled.tree import Kind, labelled_tree, merged_ma
 _DEEPEST = 24
 
 
-class _Rule(NamedTuple):
+class _WalkRule(NamedTuple):
     symbols: Array
     depth: int
     clashed: Array
@@ -39,7 +39,7 @@ def random_walk(
     """
     for tried in [depth] if depth else range(1, _DEEPEST + 2):
         work = labelled_tree(strings, machine)
-        rule = _Rule(np.unique(strings.symbols), tried, np.zeros(1, np.bool_))
+        rule = _WalkRule(np.unique(strings.symbols), tried, np.zeros(1, np.bool_))
         _run(work, rule)
         if not rule.clashed[0]:
             break
@@ -55,7 +55,7 @@ def random_walk(
 
 
 @hot
-def _matches(work: Merging, rule: _Rule, one: int, other: int) -> bool:
+def _matches(work: Merging, rule: _WalkRule, one: int, other: int) -> bool:
     """Whether two nodes have one complete signature. A node matches itself once its own is complete."""
     nodes, ours, theirs = work.nodes, work.ours, work.theirs
     # No output comes before a walk's first step, so the start may have no label.
@@ -78,7 +78,7 @@ def _matches(work: Merging, rule: _Rule, one: int, other: int) -> bool:
 
 
 @step
-def _recognise(work: Merging, rule: _Rule) -> tuple[int, int]:
+def _recognise(work: Merging, rule: _WalkRule) -> tuple[int, int]:
     for place in range(1, work.blues[0] + 1):
         blue = work.blues[place]
         if _matches(work, rule, blue, blue):
@@ -91,5 +91,5 @@ def _recognise(work: Merging, rule: _Rule) -> tuple[int, int]:
 
 
 @lean
-def _run(work: Merging, rule: _Rule) -> None:
+def _run(work: Merging, rule: _WalkRule) -> None:
     merge_all(work, _recognise, rule)

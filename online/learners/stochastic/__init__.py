@@ -1,1 +1,1 @@
-"""Learners of probabilistic automata, from unlabelled strings."""
+"""This package holds the learners of probabilistic automata, which take unlabelled strings."""

@@ -1,4 +1,4 @@
-"""Carrasco and Oncina's ALERGIA, which Murphy calls the Spanish algorithm (4.3)."""
+"""This learner is Carrasco and Oncina's ALERGIA, which Murphy calls the Spanish algorithm (4.3)."""
 
 from math import log, sqrt
 from typing import Annotated
@@ -8,7 +8,7 @@ from msgspec import Meta
 from offbeat.online.automata.pdfa import Pdfa
 from offbeat.online.automata.strings import Strings
 from offbeat.online.jit import hot, lean, step
-from offbeat.online.learners.core.counts import Counts, frequencies
+from offbeat.online.learners.core.counts import EdgeCounts, frequencies
 from offbeat.online.learners.core.merge import PROMOTE, Merging, merge_all
 from offbeat.online.learners.core.tree import COUNT, RANK, SYMBOL, TARGET, TOTAL, edge_for, grow, list_edges, rank
 
@@ -23,7 +23,7 @@ def alergia(strings: Strings, *, epsilon: Annotated[float, Meta(gt=0, lt=2)] = 0
     rank(tree)
     work = Merging.of(tree.nodes, RANK)
     _run(work, sqrt(log(2 / epsilon) / 2))
-    return Counts.merged(work).smoothed(strings.alphabet, frequencies(events))
+    return EdgeCounts.merged(work).smoothed(strings.alphabet, frequencies(events))
 
 
 @hot

@@ -1,4 +1,4 @@
-"""Crutchfield and Young's reconstruction from one long string (Murphy 4.6)."""
+"""Crutchfield and Young's method reconstructs an automaton from one long string (Murphy 4.6)."""
 
 from typing import Annotated
 
@@ -11,8 +11,8 @@ from offbeat.online.automata.pdfa import Pdfa
 from offbeat.online.automata.strings import Strings
 from offbeat.online.errors import InputError, SettingError
 from offbeat.online.jit import Array
-from offbeat.online.learners.core.counts import Counts, frequencies
-from offbeat.online.learners.core.tree import COUNT, RANK, SYMBOL, Grown, grow_windows, rank
+from offbeat.online.learners.core.counts import EdgeCounts, frequencies
+from offbeat.online.learners.core.tree import COUNT, RANK, SYMBOL, PrefixTree, grow_windows, rank
 from offbeat.online.symbols import END
 
 Length = Annotated[int, Meta(ge=1, le=32)]
@@ -38,11 +38,11 @@ def crutchfield(strings: Strings, *, window: Length = 8, tail: Length = 2) -> Pd
     edges = np.flatnonzero(numbering(len(state), highest)[tree.parent[1:]] != NO_STATE) + 1
     symbol, count = tree.nodes[edges, SYMBOL], tree.nodes[edges, COUNT]
     target = np.where(symbol == END, NO_STATE, state[edges])
-    counts = Counts(len(highest), state[tree.parent[edges]], symbol, target, count).trimmed()[0]
+    counts = EdgeCounts(len(highest), state[tree.parent[edges]], symbol, target, count).trimmed()[0]
     return counts.smoothed(strings.alphabet, frequencies(events))
 
 
-def _classes(tree: Grown, tested: Array, tail: int, *, after_end: bool) -> tuple[Array, Array]:
+def _classes(tree: PrefixTree, tested: Array, tail: int, *, after_end: bool) -> tuple[Array, Array]:
     """Each node's state, or NO_STATE if it is too deep to test, and each state's highest node."""
     tested = tested[np.argsort(-tree.nodes[tested, RANK])]
     # Strings start where an end has just been seen. One long string starts anywhere, as the root does.
@@ -54,7 +54,7 @@ def _classes(tree: Grown, tested: Array, tail: int, *, after_end: bool) -> tuple
     return state, np.roll(tested[first], -shift)
 
 
-def _signatures(tree: Grown, tail: int) -> Array:
+def _signatures(tree: PrefixTree, tail: int) -> Array:
     """A 64-bit hash of the set of strings of length `tail` below each node."""
     symbols, signature = (tree.nodes[1:, SYMBOL] + 2).astype(np.uint64), np.zeros(len(tree.nodes), np.uint64)
     for _ in range(tail):

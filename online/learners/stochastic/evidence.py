@@ -1,4 +1,4 @@
-"""State merging by Bayesian evidence: the busiest candidate goes to the state that best predicts its future.
+"""This merges by Bayesian evidence: the busiest candidate goes to the state that best predicts its future.
 
 Each node's next symbol is taken to follow its own distribution, drawn from a Dirichlet prior around the symbols'
 overall shares. For a pair of nodes, the evidence is the log odds that they share one. A merge is ruled out if any
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offbeat.online.jit import Array, hot, lean, step
-from offbeat.online.learners.core.counts import Counts
+from offbeat.online.learners.core.counts import EdgeCounts
 from offbeat.online.learners.core.merge import PROMOTE, STOP, Merging, merge_all
 from offbeat.online.learners.core.tree import COUNT, SYMBOL, TARGET, TOTAL, edge_for, list_edges
 
@@ -23,7 +23,7 @@ _SAME_SYMBOL = 2.0
 """In real systems, one symbol tends to lead to one state."""
 
 
-class _Rule(NamedTuple):
+class _EvidenceRule(NamedTuple):
     prior: Array
     strength: float
     depth: int
@@ -34,15 +34,15 @@ class _Rule(NamedTuple):
 
 def merge_by_evidence(
     nodes: Array, common: Array, *, depth: int, strength: float = 1.0, durations: Array | None = None
-) -> Counts:
+) -> EdgeCounts:
     """Looks `depth` symbols ahead. A prior of higher `strength` expects states to have more ways out.
 
     `durations` has each edge's number of them and their total, in units of the mean.
     """
     work = Merging.of(nodes, COUNT, durations)
     veto = -log(nodes[:, COUNT].sum() + 20.0) - 1
-    _run(work, _Rule(strength * common, strength, depth, veto, np.array([1_000_000 + 20 * len(nodes)])))
-    return Counts.merged(work)
+    _run(work, _EvidenceRule(strength * common, strength, depth, veto, np.array([1_000_000 + 20 * len(nodes)])))
+    return EdgeCounts.merged(work)
 
 
 @hot
@@ -64,7 +64,7 @@ def _same_rate(sums: Array, one: int, other: int) -> float:
 
 
 @hot
-def _evidence(work: Merging, rule: _Rule, red: int, blue: int) -> float:
+def _evidence(work: Merging, rule: _EvidenceRule, red: int, blue: int) -> float:
     nodes, ours, theirs = work.nodes, work.ours, work.theirs
     ours[0], theirs[0] = red, blue
     total, at, size, level_stop, depth = 0.0, 0, 1, 1, 0
@@ -95,7 +95,7 @@ def _evidence(work: Merging, rule: _Rule, red: int, blue: int) -> float:
 
 
 @step
-def _decide(work: Merging, rule: _Rule) -> tuple[int, int]:
+def _decide(work: Merging, rule: _EvidenceRule) -> tuple[int, int]:
     blue, best, most = work.blues[1], PROMOTE, -_NEW_STATE
     if rule.effort[0] < 0:
         return blue, STOP
@@ -110,5 +110,5 @@ def _decide(work: Merging, rule: _Rule) -> tuple[int, int]:
 
 
 @lean
-def _run(work: Merging, rule: _Rule) -> None:
+def _run(work: Merging, rule: _EvidenceRule) -> None:
     merge_all(work, _decide, rule)

@@ -1,4 +1,4 @@
-"""Gaines's enumeration of Moore machines (Murphy 3.3.3): for each number of states, the one that fits best.
+"""Gaines's enumeration (Murphy 3.3.3) finds the Moore machine that fits best for each number of states.
 
 A state stands for one symbol, and a symbol may have several states. The search follows the prefix tree, busiest node
 first. At an arc that the machine lacks, it tries each state of that symbol, and a new one. Pooling more nodes in a
@@ -18,7 +18,7 @@ from offbeat.online.automata.pdfa import Pdfa
 from offbeat.online.automata.strings import Strings
 from offbeat.online.errors import InputError
 from offbeat.online.jit import Array, hot, lean
-from offbeat.online.learners.core.counts import Counts, frequencies, tally
+from offbeat.online.learners.core.counts import EdgeCounts, frequencies, tally
 from offbeat.online.learners.core.tree import COUNT, SYMBOL, TOTAL, grow
 from offbeat.online.learners.job import Job
 from offbeat.online.learners.stochastic.pdfa import description
@@ -29,7 +29,7 @@ _STEPS = 1_000_000
 
 
 class Admissible(NamedTuple):
-    """A machine that fits better than any smaller one."""
+    """An admissible machine is one that fits better than any smaller one."""
 
     states: int
     bits: float
@@ -70,7 +70,7 @@ class _Search(NamedTuple):
     """The node, whether the search is going back, and how many states are in use."""
 
 
-def gaines(strings: Strings, *, job: Job, states: Annotated[int, Meta(ge=0)] = 0) -> Pdfa:
+def gaines(strings: Strings, *, job: Job, states: Annotated[int, Meta(ge=0, le=2**31)] = 0) -> Pdfa:
     """The admissible machine of up to `states` with the lowest `cost`. With 0, it stops after two sizes that cost more.
 
     The search is exponential. With over a handful of symbols, it gets little past one state for each.
@@ -99,7 +99,7 @@ def admissible(strings: Strings, states: int = 0, job: Job | None = None) -> Ite
             job.spend(10 * steps)
         misses += 1
         if loss < least:
-            counts, least = Counts.along(events, search.best[path], size), loss
+            counts, least = EdgeCounts.along(events, search.best[path], size), loss
             cost = description(counts, common) / log(2)
             bits = (loss + tree.own.sum()) / log(2)
             yield Admissible(counts.states, bits, cost, is_done, counts.smoothed(strings.alphabet, common))

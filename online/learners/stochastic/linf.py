@@ -1,4 +1,4 @@
-"""The two learners that test by L-infinity distance: Ron, Singer and Tishby's (Murphy 4.4), and Clark and Thollard's.
+"""Two learners test by L-infinity distance: Ron, Singer and Tishby's (Murphy 4.4), and Clark and Thollard's.
 
 The distance between two nodes is the widest gap between their probabilities of going on with any one prefix. A whole
 string counts as a prefix that includes the end.
@@ -13,7 +13,7 @@ from msgspec import Meta
 from offbeat.online.automata.pdfa import Pdfa
 from offbeat.online.automata.strings import Strings
 from offbeat.online.jit import Array, lean, step
-from offbeat.online.learners.core.counts import Counts, frequencies
+from offbeat.online.learners.core.counts import EdgeCounts, frequencies
 from offbeat.online.learners.core.merge import PROMOTE, Merging, merge_all
 from offbeat.online.learners.core.tree import COUNT, RANK, SYMBOL, TARGET, TOTAL, edge_for, grow, list_edges, rank
 
@@ -47,7 +47,7 @@ def apfa(strings: Strings, *, mu: Share = 0.2, least: Count = 50, smoothing: Sha
     depth = rank(tree)
     work = Merging.of(tree.nodes, RANK)
     _run_levels(work, _Levels(_scratch(work), depth, np.zeros(depth.max() + 1, np.int32), mu / 2, least))
-    counts, seen = Counts.merged(work), frequencies(events) > 0
+    counts, seen = EdgeCounts.merged(work), frequencies(events) > 0
     weight = (1 - smoothing) * counts.count / counts.totals[counts.source]
     return counts.weighted(strings.alphabet, weight, seen / (np.count_nonzero(seen) + 1))
 
@@ -61,7 +61,7 @@ def clark_thollard(strings: Strings, *, delta: Share = 0.05, states: Count = 100
     events = strings.with_ends()
     work = Merging.of(grow(events).nodes, COUNT)
     _run_safes(work, _Safes(_scratch(work), delta, states))
-    return Counts.merged(work).smoothed(strings.alphabet, frequencies(events))
+    return EdgeCounts.merged(work).smoothed(strings.alphabet, frequencies(events))
 
 
 def _scratch(work: Merging) -> Array:

@@ -1,4 +1,4 @@
-"""Gives an automaton a memory of a choice made long ago, where that choice foretells a later one.
+"""This step makes an automaton remember a choice made long ago, where that choice predicts a later one.
 
 Merging compares the futures of two prefixes path by path. If many branches lie between a cause and its effect, no two
 paths are alike for long enough, and the prefixes are merged. So this looks at the merged automaton instead: for each
@@ -17,7 +17,7 @@ from offbeat.online.automata.fields import NO_STATE
 from offbeat.online.automata.graph import numbering, search
 from offbeat.online.automata.strings import Strings
 from offbeat.online.jit import Array, lean
-from offbeat.online.learners.core.counts import Counts, tally
+from offbeat.online.learners.core.counts import EdgeCounts, tally
 from offbeat.online.learners.stochastic.evidence import MAX_STATES
 from offbeat.online.symbols import END
 
@@ -35,7 +35,7 @@ Fainter ones would only make the automaton hard to read."""
 
 
 class _Machine(NamedTuple):
-    counts: Counts
+    counts: EdgeCounts
     site: Array
     """Of each state."""
     visited: Array
@@ -63,7 +63,7 @@ class _Dependency(NamedTuple):
     gain: float
 
 
-def remember(counts: Counts, events: Strings, visited: Array) -> tuple[Counts, float]:
+def remember(counts: EdgeCounts, events: Strings, visited: Array) -> tuple[EdgeCounts, float]:
     """Takes the state of each event. Returns the larger automaton, and the nats that it saves."""
     machine, saved = _Machine(counts, np.arange(counts.states), visited), 0.0
     for _ in range(_ROUNDS if counts.states < MAX_STATES else 0):
@@ -161,7 +161,7 @@ def _split(machine: _Machine, events: Strings, dependency: _Dependency) -> _Mach
     seen = np.bincount(register * width + events.symbols[effects] % width, minlength=copies * width)
     count, changed = np.tile(counts.count, copies), site[source] >= fresh
     count[changed] = seen[(site[source[changed]] - fresh) * width + symbol[changed] % width]
-    larger, kept = Counts(len(site), source, symbol, target, count).trimmed()
+    larger, kept = EdgeCounts(len(site), source, symbol, target, count).trimmed()
     return _Machine(larger, site[kept], visited)
 
 

@@ -1,4 +1,4 @@
-"""The default learner. It has nothing to set: it merges in a few ways and keeps the shortest description."""
+"""The default learner needs no tuning. It merges in a few ways, and keeps the shortest description."""
 
 from collections.abc import Iterator
 from math import lgamma, log
@@ -9,7 +9,7 @@ from offbeat.online.automata.fields import NO_STATE
 from offbeat.online.automata.pdfa import Pdfa
 from offbeat.online.automata.strings import Strings
 from offbeat.online.jit import Array, lean
-from offbeat.online.learners.core.counts import Counts, frequencies
+from offbeat.online.learners.core.counts import EdgeCounts, frequencies
 from offbeat.online.learners.core.tree import grow
 from offbeat.online.learners.stochastic.evidence import FAR, log_rising, merge_by_evidence
 from offbeat.online.learners.stochastic.memory import remember
@@ -34,7 +34,7 @@ def pdfa(strings: Strings, *, suffixes: bool = True) -> Pdfa:
     """
     events = strings.with_ends()
     common = frequencies(events)
-    traced = [Counts.traced(merged.skeleton(events.alphabet, common), events) for merged in _merges(events, common)]
+    traced = [EdgeCounts.traced(merged.skeleton(events.alphabet, common), events) for merged in _merges(events, common)]
     nats = [description(counts, common) for counts in traced]
     found = [
         _with_memory(counts, cost, events, common)
@@ -52,11 +52,11 @@ def pdfa(strings: Strings, *, suffixes: bool = True) -> Pdfa:
     return with_recovery(counts, events, common)
 
 
-def _merges(events: Strings, common: Array) -> Iterator[Counts]:
+def _merges(events: Strings, common: Array) -> Iterator[EdgeCounts]:
     # The two simplest automata: one state, and a state for each symbol.
     seen = np.flatnonzero(common[:END])
-    yield Counts(1, np.zeros_like(seen), seen, np.zeros_like(seen), np.ones_like(seen))
-    yield Counts(len(seen) + 1, np.zeros_like(seen), seen, np.arange(len(seen)) + 1, np.ones_like(seen))
+    yield EdgeCounts(1, np.zeros_like(seen), seen, np.zeros_like(seen), np.ones_like(seen))
+    yield EdgeCounts(len(seen) + 1, np.zeros_like(seen), seen, np.arange(len(seen)) + 1, np.ones_like(seen))
     # A short sight suits noisy data, and leaves far dependencies to `remember`, which needs fewer states for them.
     # A strong prior suits states with many ways out, in which two small samples differ by chance.
     # A few long strings share no prefixes to compare, but their pieces do.
@@ -66,7 +66,7 @@ def _merges(events: Strings, common: Array) -> Iterator[Counts]:
             yield merge_by_evidence(nodes.copy(), common, depth=depth, strength=strength)
 
 
-def _with_memory(counts: Counts, nats: float, events: Strings, common: Array) -> tuple[Counts, float]:
+def _with_memory(counts: EdgeCounts, nats: float, events: Strings, common: Array) -> tuple[EdgeCounts, float]:
     """The larger automaton, and the nats that it and the strings then take to write down."""
     if counts.states == 1:
         # Memory would build a whole automaton from it, too cheaply, and one that is harder to read than a merged one.
@@ -75,7 +75,7 @@ def _with_memory(counts: Counts, nats: float, events: Strings, common: Array) ->
     return larger, nats - saved
 
 
-def description(counts: Counts, common: Array) -> float:
+def description(counts: EdgeCounts, common: Array) -> float:
     """The nats that write down an automaton, and the sample that it has counted."""
     moves = counts.target != NO_STATE
     astray = np.count_nonzero(moves & (counts.target != counts.homes(len(common) - 1)[counts.symbol]))

@@ -1,4 +1,4 @@
-"""Ron, Singer and Tishby's probabilistic suffix tree (Murphy 4.5), learned in one go."""
+"""This learner builds Ron, Singer and Tishby's probabilistic suffix tree (Murphy 4.5) in one go."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""A better way back for a string that has left the known paths, and a better guess at what it does there.
+"""This step improves where a string that has left the known paths rejoins them, and what is predicted until then.
 
 Most symbols lead to one state, wherever they are read. For each symbol that does not, this adds a state that means
 "lost, and just saw that symbol". It pools the states that the symbol leads to, and hands the string back to one of
@@ -11,7 +11,7 @@ from offbeat.online.automata.fields import NO_STATE
 from offbeat.online.automata.pdfa import Pdfa
 from offbeat.online.automata.strings import Strings
 from offbeat.online.jit import Array
-from offbeat.online.learners.core.counts import Counts, commonest, tally
+from offbeat.online.learners.core.counts import EdgeCounts, commonest, tally
 from offbeat.online.symbols import END
 
 _SURE = 0.9
@@ -19,7 +19,7 @@ _WORTH = 0.01
 """The nats an event that falling back on the pools must save. In orderly data it only makes faults look likelier."""
 
 
-def with_recovery(counts: Counts, events: Strings, common: Array) -> Pdfa:
+def with_recovery(counts: EdgeCounts, events: Strings, common: Array) -> Pdfa:
     _, before, after = counts.skeleton(events.alphabet, common).trace(events)
     symbols, width, size = events.symbols, len(common), counts.states + 1
     moves = symbols != END
@@ -42,11 +42,11 @@ def with_recovery(counts: Counts, events: Strings, common: Array) -> Pdfa:
     target, share = commonest(edge, after[pooled], len(keys))
     # As in Kneser-Ney smoothing, a pool counts the states that have seen a symbol, however often each has.
     seen_by = np.bincount(tally(edge * size + before[pooled])[0] // size)
-    pools = Counts(len(kinds), keys // width, symbol, np.where(share < _SURE, homes[symbol], target), seen_by)
+    pools = EdgeCounts(len(kinds), keys // width, symbol, np.where(share < _SURE, homes[symbol], target), seen_by)
 
     entry = commonest(after[moves], symbols[moves], size)[0][: counts.states]
     weight, base, fallback = _weights(counts, pools, pool[entry], keys, common)
-    both = Counts(
+    both = EdgeCounts(
         counts.states + pools.states,
         np.append(counts.source, counts.states + pools.source),
         *(np.append(getattr(counts, name), getattr(pools, name)) for name in ("symbol", "target", "count")),
@@ -57,7 +57,9 @@ def with_recovery(counts: Counts, events: Strings, common: Array) -> Pdfa:
     return both.weighted(events.alphabet, np.append(counts.weights(base), weight), common, homes, fallback)
 
 
-def _weights(counts: Counts, pools: Counts, fallback: Array, keys: Array, common: Array) -> tuple[Array, Array, Array]:
+def _weights(
+    counts: EdgeCounts, pools: EdgeCounts, fallback: Array, keys: Array, common: Array
+) -> tuple[Array, Array, Array]:
     """The pools' weights, each ordinary edge's probability in its state's fallback, and those fallbacks."""
     weight, plain = pools.weights(common[pools.symbol]), common[counts.symbol]
     wanted = fallback[counts.source].astype(np.int64) * len(common) + counts.symbol % len(common)

@@ -1,4 +1,4 @@
-"""State merging in one pass and bounded memory, after Balle, Castro and Gavaldà (2014).
+"""This learner merges states in one pass and bounded memory, after Balle, Castro and Gavaldà (2014).
 
 No string is kept. A string runs through the safe states until it reaches a candidate, and each state on its way adds
 the next few symbols to a sketch: a small table of counts, by the hash of each prefix. Whenever a candidate's count has
@@ -15,13 +15,14 @@ from typing import Annotated, NamedTuple
 import numpy as np
 from msgspec import Meta
 
+from offbeat.online.arguments import real_number, whole_number
 from offbeat.online.automata.fields import NO_STATE
 from offbeat.online.automata.pdfa import Pdfa
 from offbeat.online.automata.strings import Strings
 from offbeat.online.batch import Column
 from offbeat.online.errors import InputError
 from offbeat.online.jit import Array, hot, lean, step
-from offbeat.online.learners.core.counts import Counts, shares
+from offbeat.online.learners.core.counts import EdgeCounts, shares
 from offbeat.online.learners.core.tree import COLUMNS, COUNT, STATE, SYMBOL, TARGET, locate
 from offbeat.online.symbols import END, MAX_SYMBOLS, Alphabet
 
@@ -64,9 +65,11 @@ def streaming_pdfa(
 
 
 class StreamingPdfa:
-    """Takes strings in any number of parts, which never changes the result."""
+    """This learns a PDFA from strings in any number of parts. How they are divided never changes the result."""
 
     def __init__(self, *, mu: float = 0.1, delta: float = 0.05, states: int = 1000) -> None:
+        mu, delta = real_number("mu", mu, 0.001, 1), real_number("delta", delta, 1e-300, 1)
+        states = whole_number("states", states, 1, 10_000)
         rows, confidence = states + _CANDIDATES, log(2 * _DEPTH * _BUCKETS / delta)
         self._alphabet = Alphabet()
         self._seen = np.zeros(MAX_SYMBOLS + 1, np.int64)
@@ -85,6 +88,7 @@ class StreamingPdfa:
         graph.nodes[0, STATE] = graph.sketch[0] = graph.safes[0] = 1
 
     def add(self, strings: Strings) -> None:
+        strings = Strings.checked(strings)
         events = strings.with_ends()
         if self._seen.sum() + len(events.symbols) >= 2**31:
             raise InputError("streaming-pdfa counts up to 2**31 events")
@@ -100,7 +104,7 @@ class StreamingPdfa:
         target = np.empty(len(edges), np.int32)
         _guess_targets(graph, target)
         source = graph.nodes[graph.parent[1 : graph.size[0]], STATE] - 1
-        counts = Counts(int(graph.safes[0]), source, edges[:, SYMBOL], target, edges[:, COUNT])
+        counts = EdgeCounts(int(graph.safes[0]), source, edges[:, SYMBOL], target, edges[:, COUNT])
         return counts.smoothed(names, shares(np.append(self._seen[: len(names)], self._seen[END])))
 
 

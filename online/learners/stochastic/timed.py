@@ -1,4 +1,4 @@
-"""Learns Balle's asynchronous PDFA, in which durations tell states apart."""
+"""This learner finds Balle's asynchronous PDFA, in which durations tell states apart."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""What the learners here share: the prefix tree as an acceptor, and its quotient by classes of nodes."""
+"""The tail learners share the prefix tree as an acceptor, and its quotient by classes of nodes."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,8 +14,8 @@ from offbeat.online.learners.core.counts import tally
 from offbeat.online.learners.core.tree import SYMBOL, grow
 
 
-class Tree(NamedTuple):
-    """Node 0 is the root, and a parent comes before its children."""
+class PrefixAcceptor(NamedTuple):
+    """This prefix tree accepts exactly a sample. Node 0 is the root, and a parent comes before its children."""
 
     alphabet: Sequence[str]
     parent: Array
@@ -24,7 +24,7 @@ class Tree(NamedTuple):
     visits: Array
 
     @classmethod
-    def of(cls, strings: Strings) -> "Tree":
+    def of(cls, strings: Strings) -> "PrefixAcceptor":
         """If no string ends, any prefix is accepted."""
         strings = accepted(strings)
         tree = grow(strings)

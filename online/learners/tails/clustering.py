@@ -1,4 +1,4 @@
-"""Miclet's tail clustering (Murphy 3.4.6).
+"""This learner is Miclet's tail clustering (Murphy 3.4.6).
 
 A tail is a set of strings, each known by its node in the tree of the sample's reversed strings. Shorter strings get
 lower numbers, so cutting a tail down to k symbols keeps the numbers below some bound.
@@ -19,7 +19,7 @@ from offbeat.online.jit import Array, lean
 from offbeat.online.learners.core.counts import tally
 from offbeat.online.learners.core.tree import RANK, SYMBOL, grow, rank
 from offbeat.online.learners.job import Job
-from offbeat.online.learners.tails.classes import Tree, accepted
+from offbeat.online.learners.tails.classes import PrefixAcceptor, accepted
 
 Tail: TypeAlias = frozenset[int]
 
@@ -43,13 +43,13 @@ def tail_clustering(
     *,
     job: Job,
     distance: Literal["global", "local"] = "global",
-    states: Annotated[int, Meta(ge=1)] = 1,
+    states: Annotated[int, Meta(ge=1, le=2**31)] = 1,
 ) -> Nfa:
     """Of the clusters whose tails share a string, it merges the nearest two, until none do or `states` are left.
 
     Run to its end, it leaves one accepting state. So it suits languages in which a whole suffix tells the state.
     """
-    tree = Tree.of(strings)
+    tree = PrefixAcceptor.of(strings)
     suffixes, node, string = _tails(strings)
     classes = _few_classes(tree, node, string)
     busiest = np.argsort(-np.bincount(classes, tree.visits), kind="stable")[:_CLUSTERS]
@@ -80,7 +80,7 @@ def _tails(strings: Strings) -> tuple[_Suffixes, Array, Array]:
     return _Suffixes(backward.nodes[order, SYMBOL], number[backward.parent[order]], length), node[whole], string[whole]
 
 
-def _few_classes(tree: Tree, node: Array, string: Array) -> Array:
+def _few_classes(tree: PrefixAcceptor, node: Array, string: Array) -> Array:
     """Equal tails are one from the start. A rare tail joins the busiest one that holds its shortest string."""
     # A sum of random numbers stands for a set.
     marks, numbers = np.zeros(len(tree.parent), np.uint64), np.random.default_rng(0).bit_generator

@@ -1,4 +1,4 @@
-"""Biermann and Feldman's k-tails (Murphy 3.4.5)."""
+"""This learner is Biermann and Feldman's k-tails (Murphy 3.4.5)."""
 
 from typing import Annotated
 
@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from offbeat.online.automata.machines import Nfa
 from offbeat.online.automata.strings import Strings
-from offbeat.online.learners.tails.classes import Tree
+from offbeat.online.learners.tails.classes import PrefixAcceptor
 
 
 def k_tails(strings: Strings, *, k: Annotated[int, Meta(ge=0, le=1000)] = 2) -> Nfa:
@@ -14,5 +14,5 @@ def k_tails(strings: Strings, *, k: Annotated[int, Meta(ge=0, le=1000)] = 2) -> 
 
     It accepts the whole sample. A small `k` accepts much more, and one as long as the strings accepts nothing more.
     """
-    tree = Tree.of(strings)
+    tree = PrefixAcceptor.of(strings)
     return tree.quotient(tree.classes(k))

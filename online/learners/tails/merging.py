@@ -1,4 +1,4 @@
-"""Murphy's own proposal for learning an NPFA (5.5): cluster the prefix tree's nodes by their k-tails, and fold nothing.
+"""Murphy's own learner of an NPFA (5.5) clusters the prefix tree's nodes by their k-tails, and folds nothing.
 
 He leaves two questions open, and they are settled so:
 
@@ -18,7 +18,7 @@ from offbeat.online.automata.hidden.npfa import Edges, Npfa
 from offbeat.online.automata.strings import Strings
 from offbeat.online.jit import Array
 from offbeat.online.learners.core.counts import some_events, tally
-from offbeat.online.learners.core.tree import COUNT, SYMBOL, TOTAL, Grown, grow
+from offbeat.online.learners.core.tree import COUNT, SYMBOL, TOTAL, PrefixTree, grow
 from offbeat.online.learners.hidden.smoothing import npfa_of
 from offbeat.online.learners.job import Job
 from offbeat.online.symbols import END
@@ -37,7 +37,7 @@ def tail_merging(
     job: Job,
     k: Annotated[int, Meta(ge=1, le=16)] = 2,
     delta: Annotated[float, Meta(ge=0, le=1)] = 0.01,
-    least: Annotated[int, Meta(ge=1)] = 10,
+    least: Annotated[int, Meta(ge=1, le=2**31)] = 10,
 ) -> Npfa:
     """Nodes are alike if no string of up to `k` symbols is more than `delta` likelier from one than from the other.
 
@@ -62,7 +62,7 @@ def tail_merging(
     return _counted(events, after, np.ones(len(after), np.bool_), states + len(extra))
 
 
-def _tails(tree: Grown, tested: Array, k: int) -> Array:
+def _tails(tree: PrefixTree, tested: Array, k: int) -> Array:
     """How often each string follows each tested node."""
     row = np.full(len(tree.nodes), -1)
     row[tested] = np.arange(len(tested))

@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 from offbeat.daemon.page.graphs import NODES, Traffic
-from offbeat.daemon.page.views import Comparison, History, Picture, Sample
+from offbeat.daemon.page.views import Comparison, History, ModelGraphs, StatusSample
 from offbeat.online.automata.pdfa import Pdfa
 from offbeat.online.automata.strings import Strings
 from offbeat.online.batch import Batch
@@ -77,18 +77,18 @@ def test_two_acceptors_are_compared_by_a_string():
 
     comparison = Comparison.of(acceptor(2), acceptor(3))
     assert (comparison.change.counterexample, comparison.shifts, comparison.events) == (["a", "a"], [], None)
-    assert Picture.of(None, acceptor(3)).states.size == 3
+    assert ModelGraphs.of(None, acceptor(3)).states.size == 3
 
 
 def test_an_engine_that_has_seen_nothing_has_no_picture():
     engine = Engine()
-    assert Picture.of(Traffic.of(engine.snapshot()()), Traffic.of(engine.automaton)) is None
+    assert ModelGraphs.of(Traffic.of(engine.snapshot()()), Traffic.of(engine.automaton)) is None
 
 
 def test_history_covers_each_span_in_bounded_room():
     history = History()
     for now in range(2 * 86400):
-        history.add(Sample(now, 0, 0, 0, 0, 0, 0), now)
+        history.add(StatusSample(now, 0, 0, 0, 0, 0, 0), now)
     for name, seconds in History.SPANS.items():
         samples = history.spans[name]
         assert (len(samples), samples[-1].time - samples[0].time) == (History.SAMPLES + 1, seconds)

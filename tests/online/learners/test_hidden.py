@@ -13,7 +13,7 @@ from offbeat.online.automata.strings import Strings
 from offbeat.online.errors import InputError, SettingError
 from offbeat.online.learners import learn
 from offbeat.online.learners.hidden import bayesian
-from offbeat.online.learners.hidden.em import Expected, Sample, iterate, nats
+from offbeat.online.learners.hidden.em import EmSample, ExpectedCounts, iterate, nats
 from offbeat.online.learners.hidden.online import OnlineEm
 from offbeat.online.learners.job import Job, after
 from offbeat.online.learners.live import compact
@@ -26,8 +26,8 @@ COINS = TWO_COINS.sample(3000, seed=1)
 def test_an_iteration_is_hmmlearns(states):
     rng = np.random.default_rng(0)
     symbols = rng.integers(4, size=(50, 20))
-    sample = Sample.of(Strings.of(symbols.tolist(), ended=False))
-    model = Expected.random(sample, states, rng, hmm=True)
+    sample = EmSample.of(Strings.of(symbols.tolist(), ended=False))
+    model = ExpectedCounts.random(sample, states, rng, hmm=True)
     # State 0 is only the start, as hmmlearn's is, and no string ends.
     model.moves[0, :, 0], model.emits[0] = 0, 0
     moves, emits = (table[..., :states].astype(float) for table in model.tables()[:2])
@@ -44,9 +44,9 @@ def test_an_iteration_is_hmmlearns(states):
 
 @pytest.mark.parametrize("states", [5, 20])
 def test_an_npfa_counts_as_the_equal_hmm_does(states):
-    sample = Sample.of(COINS)
-    hmm = Expected.random(sample, states, np.random.default_rng(0), hmm=True)
-    npfa = Expected(hmm.moves * (hmm.emits / hmm.emits.sum(axis=0))[:, None], hmm.emits)
+    sample = EmSample.of(COINS)
+    hmm = ExpectedCounts.random(sample, states, np.random.default_rng(0), hmm=True)
+    npfa = ExpectedCounts(hmm.moves * (hmm.emits / hmm.emits.sum(axis=0))[:, None], hmm.emits)
     ours, theirs = iterate(npfa, sample, Job()).moves, iterate(hmm, sample, Job())
     assert np.allclose(ours.sum(axis=0), theirs.moves[0], atol=1e-5)
     assert np.allclose(ours.sum(axis=1), theirs.emits, atol=1e-5)

@@ -66,7 +66,7 @@ def test_a_string_longer_than_the_budget_loses_its_start():
 
 def test_later_data_undoes_a_wrong_merge():
     early = ["axp", "bxp"] * 20
-    assert compact(Strings.of(early)).trace(Strings.of("ab"))[2].tolist() == [1, 1]
+    assert compact(Strings.of(early)).trace(Strings.of(["a", "b"]))[2].tolist() == [1, 1]
     assert compact(Strings.of(early + ["axp", "bxq"] * 200)).predict("bx")["q"] > 0.85
 
 

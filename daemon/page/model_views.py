@@ -1,4 +1,4 @@
-"""A running stream's models, ready to draw. Each is worked out once, off the event loop, and only when asked for."""
+"""This module prepares a running stream's models for drawing, once each, off the event loop and on request."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,7 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from offbeat.daemon.page.graphs import Traffic
-from offbeat.daemon.page.views import Comparison, Picture, learned
+from offbeat.daemon.page.views import Comparison, ModelGraphs, learned
 from offbeat.daemon.stream.published import Published
 from offbeat.daemon.stream.worker import Worker
 from offbeat.daemon.tasks import in_thread
@@ -20,17 +20,17 @@ from offbeat.storage.models import loads
 T = TypeVar("T")
 
 
-class Gallery:
-    """The present model is the one last published, so looking at it takes nothing from the engine."""
+class ModelViews:
+    """This caches the page's graphs of a stream. It uses the last published model, and so costs the engine nothing."""
 
     def __init__(self, worker: Worker, published: Published) -> None:
         self._worker, self._published = worker, published
         self._turn = asyncio.Lock()
         self._traffic = lru_cache(2)(lambda packed: packed and Traffic.of(loads(packed)))
-        self._picture = lru_cache(1)(lambda *packed: Picture.of(*map(self._traffic, packed)))
+        self._picture = lru_cache(1)(lambda *packed: ModelGraphs.of(*map(self._traffic, packed)))
         self._version = lru_cache(4)(self._load)
 
-    async def picture(self) -> Picture | None:
+    async def picture(self) -> ModelGraphs | None:
         packed = self._published.edition.packed
         return await self._work(lambda: self._picture(packed.get("suffix"), packed.get("automaton")))
 
