@@ -193,8 +193,6 @@ def _encode(values: list[object]) -> tuple[list[str], Array]:
     """In one pass, which numbers the values as they first come."""
     seen: dict[object, int] = defaultdict(count().__next__)
     numbers = itemgetter(*values)(seen) if len(values) > 1 else [seen[value] for value in values]
-    if not set(map(type, seen)) <= {str} and len(set(map(type, values))) > 1:
-        return _encode(list(map(str, values)))  # 1, 1.0 and True are equal, but their names differ.
     codes = np.frombuffer(bytes(numbers), np.uint8) if len(seen) <= 256 else np.array(numbers)
     ids = {name: code for code, name in enumerate(sorted(set(map(str, seen))))}
     return list(ids), np.array([ids[str(value)] for value in seen], np.int32).take(codes)

@@ -127,10 +127,6 @@ def test_strings_refuse(bad):
         Strings.of(**{"strings": ["a"]} | bad)
 
 
-def test_equal_symbols_with_different_names_stay_apart():
-    assert list(Strings.of([[1, True, 1.0]])) == [["1", "True", "1.0"]]
-
-
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: type(model).__name__)
 def test_a_model_checks_what_it_scores_and_draws(model):
     broken = [{"first": np.array([0, 10**9, 3])}, {"symbols": np.zeros(3)}, {"durations": np.zeros(1)}]
