@@ -23,6 +23,8 @@ _MAX_BYTES = 1 << 20
 
 
 class StreamConfig(NamedTuple):
+    """The checked options of one stream."""
+
     name: str
     options: StreamOptions
     inputs: InputOptions
@@ -30,6 +32,8 @@ class StreamConfig(NamedTuple):
 
 
 class Config(NamedTuple):
+    """The checked options of the daemon, of its broker and of each stream."""
+
     daemon: DaemonOptions
     broker: BrokerOptions
     streams: list[StreamConfig]
@@ -55,7 +59,7 @@ class _Layer(NamedTuple):
 
 
 def configure(path: Path | None, given: Mapping[str, Any], name: str | None = None) -> Config:
-    """`name` picks one of the file's streams or, where it has none, names the only stream."""
+    """Read and check the options. `name` picks one of the file's streams or, where it has none, names the only one."""
     top, tables = _read(path) if path else (_Layer({}), {})
     flags = _Layer(given)
     if len(tables) > 1 and (lacking := [stream for stream, table in tables.items() if "topic" not in table.values]):
@@ -76,7 +80,7 @@ def _stream(name: str, *layers: _Layer) -> StreamConfig:
 
 
 def _build(kind: type[S], *layers: _Layer) -> S:
-    """Later layers win."""
+    """Build one group of options from the layers, of which later ones win."""
     origins = {key: layer for layer in layers for key in layer.values}
 
     def spell(key: str) -> str:
@@ -104,7 +108,7 @@ def _read(path: Path) -> tuple[_Layer, dict[str, _Layer]]:
 
 
 def _look_alike(text: str, error: Exception) -> str:
-    """Text that is pasted from a document brings quotes and spaces that only look right."""
+    """Name the character at a syntax error, because pasted text brings quotes and spaces that only look right."""
     if not (place := re.search(r"at line (\d+), column (\d+)", str(error))):
         return ""
     found = text.split("\n")[int(place[1]) - 1][int(place[2]) - 1 :][:1]

@@ -1,4 +1,4 @@
-"""Logging to standard error: one harmless line a message, and no floods."""
+"""Logs to standard error, with one harmless line for each message and no floods."""
 
 import logging
 import re
@@ -10,7 +10,7 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def plain(text: object) -> str:
-    """Text that cannot move the cursor, recolour the terminal or start a line of its own."""
+    """Escape text so that it cannot move the cursor, recolour the terminal or start a line of its own."""
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), str(text))
 
 

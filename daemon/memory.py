@@ -1,4 +1,4 @@
-"""Returning freed memory to the system."""
+"""Returns freed memory to the system."""
 
 import ctypes
 
@@ -8,12 +8,12 @@ _ARENA_MAX = -8
 
 
 def share_one_heap() -> None:
-    """Otherwise glibc gives each thread its own, and what one has freed is of no use to the others."""
+    """Make all threads use one heap. Otherwise what one thread has freed is of no use to the others."""
     if _trim:
         _libc.mallopt(_ARENA_MAX, 1)
 
 
 def give_back() -> None:
-    """glibc keeps what a checkpoint, a recovery or the compiler has freed, which can be hundreds of megabytes."""
+    """Release what glibc keeps after a checkpoint, a recovery or a compilation, which can be hundreds of megabytes."""
     if _trim:
         _trim(0)

@@ -8,6 +8,8 @@ from offbeat.online.settings import SECONDS
 
 
 class BrokerOptions(Struct, frozen=True, kw_only=True):
+    """The options that say where the broker is and how to log in."""
+
     broker: Annotated[
         str, Meta(description="mqtt://HOST[:PORT], nats://HOST[:PORT], or embedded. With TLS: mqtts:// and tls://.")
     ] = "mqtt://localhost:1883"
@@ -22,6 +24,8 @@ class BrokerOptions(Struct, frozen=True, kw_only=True):
 
 
 class DaemonOptions(Struct, frozen=True, kw_only=True):
+    """The options that hold for the whole daemon."""
+
     state: Annotated[str | None, Meta(description="The folder where offbeat keeps what it learns. Required.")] = None
     http: Annotated[str, Meta(description="HOST:PORT for the page, metrics and control.")] = "127.0.0.1:9470"
     http_token_file: Annotated[
@@ -48,6 +52,8 @@ class DaemonOptions(Struct, frozen=True, kw_only=True):
 
 
 class StreamOptions(Struct, frozen=True, kw_only=True):
+    """The options that say what one stream subscribes to, and what it sends where."""
+
     topic: Annotated[tuple[str, ...], Meta(min_length=1, description="A topic filter to read. May be repeated.")] = (
         "offbeat/in/#",
     )

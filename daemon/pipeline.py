@@ -54,10 +54,7 @@ class Pipeline:
         return self._feed(self.reader.messages(messages))
 
     def _feed(self, batch: Batch, *, trusted: bool = False) -> Output:
-        output = self.engine.feed(self.repeats.filter(batch), trusted=trusted)
-        for where, reason in output.refused:
-            self._on_reject(Rejection(f"{where.source}:{where.line}" if where.line else where.source, "order", reason))
-        return output
+        return reporting_refusals(self.engine.feed(self.repeats.filter(batch), trusted=trusted), self._on_reject)
 
     def file(
         self, path: Path, on_progress: Progress | None = None, *, complete: bool = False, trusted: bool = False
@@ -94,12 +91,23 @@ class Pipeline:
         self.engine.abandon()
 
     def _restore_engine(self, state: State) -> None:
-        for note in self.engine.restore(state["engine"]):
-            log.warning("%s", note)
-        before, now = Recipe.of(state).inputs, self.recipe.inputs
-        if changed := [flag(name) for name in _NAMING_OPTIONS if getattr(before, name) != getattr(now, name)]:
-            log.warning(
-                "the state was made with another %s. What it learned is kept; if events now get other names, "
-                "use a new state folder instead",
-                " and ".join(changed),
-            )
+        warn_of_changes(self.engine.restore(state["engine"]), Recipe.of(state), self.recipe)
+
+
+def reporting_refusals(output: Output, on_reject: Callable[[Rejection], None]) -> Output:
+    """Pass each row that the engine refused to `on_reject`, and return the output."""
+    for where, reason in output.refused:
+        on_reject(Rejection(f"{where.source}:{where.line}" if where.line else where.source, "order", reason))
+    return output
+
+
+def warn_of_changes(notes: Iterable[str], before: Recipe, now: Recipe) -> None:
+    """Log the engine's notes on a restored state, and any changed option that may give events other names."""
+    for note in notes:
+        log.warning("%s", note)
+    if changed := [flag(name) for name in _NAMING_OPTIONS if getattr(before.inputs, name) != getattr(now.inputs, name)]:
+        log.warning(
+            "the state was made with another %s. What it learned is kept; if events now get other names, "
+            "use a new state folder instead",
+            " and ".join(changed),
+        )

@@ -7,19 +7,25 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 from offbeat.daemon.bus.address import Address, resolve
 from offbeat.daemon.bus.embedded import embedded
-from offbeat.daemon.bus.mqtt import Mqtt
+from offbeat.daemon.bus.mqtt_session import MqttSession
 from offbeat.daemon.config import Config, StreamConfig
+from offbeat.daemon.inputs import create_inputs
 from offbeat.daemon.memory import give_back, share_one_heap
-from offbeat.daemon.pipeline import Recipe
-from offbeat.daemon.receivers import receivers
-from offbeat.daemon.receivers.base import Origin
+from offbeat.daemon.outputs import create_outputs
+from offbeat.daemon.outputs.base import own_queues
+from offbeat.daemon.pipeline import Pipeline, Recipe
 from offbeat.daemon.stream.durable import Durable
-from offbeat.daemon.stream.rehearsal import rehearse
+from offbeat.daemon.stream.journal import LocalJournal
+from offbeat.daemon.stream.precompile import precompile
 from offbeat.daemon.stream.report import Troubles
 from offbeat.daemon.stream.runner import Stream
+from offbeat.daemon.stream.setup import StreamSetup
+from offbeat.daemon.stream.thread import EngineThread
 from offbeat.daemon.tasks import in_thread
 from offbeat.daemon.web.app import serving
 from offbeat.online.errors import SettingError
@@ -28,12 +34,14 @@ from offbeat.storage.folder import StateFolder
 
 @dataclass
 class Daemon:
+    """The streams of one process, opened and ready to run."""
+
     broker: Address
     url: str
     streams: dict[str, Stream]
 
     async def run(self, stop: asyncio.Event) -> None:
-        """If one stream fails, the others stop cleanly."""
+        """Run every stream until `stop` is set. If one fails, the others stop cleanly."""
         tasks = [asyncio.create_task(stream.run(stop)) for stream in self.streams.values()]
         await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         stop.set()
@@ -67,27 +75,24 @@ async def _open(
         from offbeat.daemon.cluster.joining import join
 
         return await join(stack, config, stream, folder, broker, url)
-    path, troubles = folder.stream(stream.name), Troubles(stream.name)
-    recipe = Recipe(stream.settings, stream.inputs, stream.options.scores)
-    told = receivers(stream.options, Origin(folder.identity(), stream.name, url))
-    names = [receiver.name for receiver in told]
-    await in_thread(lambda: rehearse(recipe))
-    durable = stack.enter_context(await in_thread(lambda: Durable(path, recipe, troubles.reject, receivers=names)))
-    bus = Mqtt(
-        broker,
-        client_id=f"offbeat-{folder.identity()}-{stream.name}",
-        name=stream.name,
-        topics=stream.options.topic,
-        out=config.daemon.out,
-        troubles=troubles,
-        receipts=durable.journal.receipts(),
-        memory=durable.journal.fact("bus", {}),
-    )
-    return Stream(stream, path, durable, bus, troubles, told)
+    path, troubles, identity = folder.stream(stream.name), Troubles(stream.name), folder.identity()
+    session = MqttSession(broker, f"offbeat-{identity}-{stream.name}", partial(troubles.warn, "broker"))
+    setup = StreamSetup(stream, config.daemon, identity, url, troubles, mqtt=session)
+    return await open_local(stack, setup, path)
+
+
+async def open_local(stack: AsyncExitStack, setup: StreamSetup, path: Path) -> Stream:
+    """Recover the stream whose journal is in the folder `path`, and give it its inputs and outputs."""
+    config, troubles, outputs = setup.config, setup.troubles, create_outputs(setup)
+    recipe = Recipe(config.settings, config.inputs, config.options.scores)
+    await in_thread(lambda: precompile(recipe))
+    durable = await in_thread(lambda: Durable[Pipeline](path, recipe, troubles.reject, receivers=own_queues(outputs)))
+    journal = LocalJournal(EngineThread(stack.enter_context(durable), troubles))
+    return Stream(setup, path, create_inputs(setup, journal), journal, outputs)
 
 
 def stop_on_signals() -> asyncio.Event:
-    """A second signal ends the process at once, which loses nothing either."""
+    """Return an event that SIGINT or SIGTERM sets. A second signal ends the process at once, and loses nothing."""
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
 
     def on_signal(number: int) -> None:

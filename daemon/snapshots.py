@@ -25,17 +25,21 @@ Name: TypeAlias = Literal["suffix", "automaton"]
 
 
 class Snapshot(msgspec.Struct, kw_only=True):
+    """Describes one published model, so that a subscriber can collect and check its chunks."""
+
     version: int
-    """That of the manifest which first listed it."""
+    """This is the version of the manifest that first listed the snapshot."""
     events: int
     bytes: int
     sha256: str
     chunks: int = 0
     change: dict[str, Any] | None
-    """From the snapshot of the same name before it."""
+    """This says how it differs from the snapshot of the same name before it."""
 
 
 class Manifest(msgspec.Struct, tag="model", kw_only=True):
+    """Lists the models that a stream has published."""
+
     format: int = FORMAT
     stream: str
     version: int
@@ -44,7 +48,7 @@ class Manifest(msgspec.Struct, tag="model", kw_only=True):
 
 
 class Assembler:
-    """Give it every message of a subscription to `offbeat/out/STREAM/model/#`, in any order and from any client."""
+    """Rebuilds a model from the messages of `offbeat/out/STREAM/model/#`, given in any order and by any client."""
 
     def __init__(self, name: Name = "suffix") -> None:
         self._name = name
@@ -87,10 +91,10 @@ async def fetch(
     out: str = "offbeat/out",
     timeout: float | None = 30,
 ) -> Any:
-    """The stream's current model. Raises TimeoutError if it publishes none in time, as during warm-up."""
+    """Return the stream's current model. Raises TimeoutError if it publishes none in time, as during warm-up."""
     address, assembler = resolve(BrokerOptions(broker=broker) if isinstance(broker, str) else broker), Assembler(name)
     if address.is_nats:
-        from offbeat.daemon.cluster.clients import latest
+        from offbeat.daemon.bus.nats_clients import latest
 
         async with asyncio.timeout(timeout), aclosing(latest(address, f"{out}/{stream}/model")) as messages:
             async for topic, payload in messages:

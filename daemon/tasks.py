@@ -1,7 +1,7 @@
-"""Running coroutines side by side."""
+"""Runs coroutines side by side, and jobs on other threads."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -9,9 +9,18 @@ T = TypeVar("T")
 
 async def first_of(*work: Awaitable[Any]) -> None:
     """Run until one ends, and cancel the others. Unlike a TaskGroup, this raises that one's exception unwrapped."""
+    await _run_until(asyncio.FIRST_COMPLETED, work)
+
+
+async def all_of(*work: Awaitable[Any]) -> None:
+    """Run until all have ended. If one fails, cancel the others and raise its exception unwrapped."""
+    await _run_until(asyncio.FIRST_EXCEPTION, work)
+
+
+async def _run_until(condition: str, work: Sequence[Awaitable[Any]]) -> None:
     tasks = [asyncio.ensure_future(each) for each in work]
     try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done, _ = await asyncio.wait(tasks, return_when=condition)
     finally:
         for task in tasks:
             task.cancel()

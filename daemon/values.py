@@ -24,7 +24,7 @@ class Field(NamedTuple):
 
     name: str
     type: types.Type
-    """Without the None of an optional field."""
+    """For an optional field, this is the type without its None."""
     default: Any
     description: str
     is_duration: bool
@@ -56,7 +56,7 @@ def _field(field: types.Field) -> Field:
 
 
 def seconds(text: str) -> float:
-    """A duration such as 90, 15m or 1h30m."""
+    """Parse a duration such as 90, 15m or 1h30m."""
     text = text.strip()
     if text and not _PART.sub("", text):
         return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
@@ -71,7 +71,7 @@ def flag(name: str) -> str:
 
 
 def build(kind: type[S], given: Mapping[str, Any], spell: Callable[[str], str] = flag) -> S:
-    """The Struct, from those of `given` that are its fields. `spell` names a field as the user wrote it."""
+    """Build the Struct from those of `given` that are its fields. `spell` names a field as the user wrote it."""
     hints = {field.name: field.type for field in msgspec.structs.fields(kind)}
     values = {}
     for field in fields(kind).values():

@@ -37,7 +37,7 @@ _decode_head = msgspec.json.Decoder(_Head).decode
 
 
 class Archive:
-    """Records in JSON, numbered as they come. An incident's newest record replaces the one before.
+    """Holds records in JSON, numbered as they come. An incident's newest record replaces the one before.
 
     Open incidents always stay, and so does the first alert of each incident that is kept. One thread may put and
     store while another reads.
@@ -57,7 +57,7 @@ class Archive:
         self._stored = self.last
 
     def put(self, records: bytes) -> None:
-        """Takes JSON Lines."""
+        """Add records, given as JSON Lines."""
         with self._lock:
             for record in records.splitlines():
                 self._add(self.last + 1, record)
@@ -66,7 +66,7 @@ class Archive:
                 self._trim()
 
     def after(self, number: int) -> tuple[int, list[bytes]]:
-        """The last number, and the records that came after `number`, oldest first."""
+        """Return the last number, and the records that came after `number`, oldest first."""
         with self._lock:
             return self.last, [item.record for item in self._after(number)]
 
@@ -89,15 +89,15 @@ class Archive:
         journal.db.executemany("INSERT OR REPLACE INTO archive VALUES (?, ?, ?, ?)", rows)
 
     def _after(self, number: int) -> list[_Item]:
-        shelves = (reversed(self._alerts.values()), reversed(self._notices.values()))
-        return sorted(item for shelf in shelves for item in takewhile(lambda item: item.number > number, shelf))
+        newest_first = (reversed(self._alerts.values()), reversed(self._notices.values()))
+        return sorted(item for items in newest_first for item in takewhile(lambda item: item.number > number, items))
 
     def _add(self, number: int, record: bytes) -> None:
         head = _decode_head(record)
-        shelf = self._alerts if head.type == "alert" else self._notices
-        if earlier := shelf.pop(head.id, None):
+        items = self._alerts if head.type == "alert" else self._notices
+        if earlier := items.pop(head.id, None):
             self._size -= len(earlier.record)
-        shelf[head.id] = _Item(number, head, record)
+        items[head.id] = _Item(number, head, record)
         self._size += len(record)
         self.last = number
 
@@ -110,8 +110,8 @@ class Archive:
             if len(self._alerts) > self._most or self._size > BYTES:
                 self._remove(self._alerts, item)
 
-    def _remove(self, shelf: dict[str, _Item], item: _Item) -> None:
-        del shelf[item.head.id]
+    def _remove(self, items: dict[str, _Item], item: _Item) -> None:
+        del items[item.head.id]
         self._size -= len(item.record)
         if item.number <= self._stored:
             self._gone.append((item.number,))

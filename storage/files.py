@@ -20,7 +20,7 @@ def open_private(path: Path, flags: int = 0) -> int:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is complete and on the disk."""
+    """Open a file that takes the place of `path` once it is complete and on the disk."""
     make_private_folder(path.parent)
     partial = path.with_name(f".{path.name}.partial")
     try:

@@ -17,7 +17,7 @@ from offbeat.storage.files import make_private_folder, open_private, write_priva
 log = logging.getLogger(__name__)
 
 FORMAT = 1
-"""Covers everything in the folder. Raise it with any change that an earlier release would misread."""
+"""This version covers everything in the folder. Raise it with any change that an earlier release would misread."""
 
 
 class _Label(msgspec.Struct):
@@ -26,19 +26,21 @@ class _Label(msgspec.Struct):
 
 
 def check_name(name: str) -> str:
-    """A stream's name goes into paths, topics, subjects and URLs, so it holds nothing that is special in any."""
+    """Return a stream's name if it holds nothing that is special in a path, a topic, a subject or a URL."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
         raise SettingError(f"{name!r} cannot name a stream: use up to 64 letters, digits, - and _")
     return name
 
 
 class StateFolder:
+    """The folder in which a daemon keeps all of its streams."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._label = path / "offbeat.json"
 
     def identity(self) -> str:
-        """Random text, made once with the folder. Raises StateError unless this release can read the folder."""
+        """Return the random text that was made with the folder. Raises StateError unless this release can read it."""
         if not self._label.exists():
             raise StateError(f"{self.path} holds no state: `offbeat train` or `offbeat run` makes it")
         try:
@@ -59,7 +61,7 @@ class StateFolder:
         return sorted(path.parent.name for path in self.path.glob("streams/*/checkpoints"))
 
     def warn_of_others(self, names: Collection[str]) -> None:
-        """A mistyped or forgotten name would otherwise start from nothing without a word."""
+        """Warn if a new stream starts beside an unused one, since its name may be mistyped or forgotten."""
         if (new := set(names) - set(self.streams())) and (others := set(self.streams()) - set(names)):
             log.warning(
                 "%s starts from nothing. What %s has learned is under the name %s",
@@ -69,7 +71,7 @@ class StateFolder:
             )
 
     def existing_stream(self, name: str | None) -> Path:
-        """With no name, the only stream, or else the one called `default`."""
+        """Return a stream's folder. With no name, take the only stream, or else the one called `default`."""
         self.identity()
         names = self.streams()
         name = name or (names[0] if len(names) == 1 else "default")

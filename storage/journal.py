@@ -17,7 +17,7 @@ _SETUP = """
 PRAGMA page_size = 8192;
 PRAGMA locking_mode = EXCLUSIVE;
 PRAGMA journal_mode = WAL;
-PRAGMA synchronous = FULL;
+PRAGMA synchronous = {synchronous};
 PRAGMA secure_delete = OFF;
 PRAGMA journal_size_limit = 16777216;
 CREATE TABLE IF NOT EXISTS entries (position INTEGER PRIMARY KEY, entry BLOB NOT NULL);
@@ -28,25 +28,26 @@ CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL) WI
 
 
 class Receipts(NamedTuple):
-    """What a bus needs to recognise messages that come again."""
+    """The bytes by which an input recognises messages that come again."""
 
     total: int
-    """How many there have ever been, up to the last of these."""
+    """There have been this many receipts in all, up to the last of these."""
     data: bytes
 
 
 class Journal:
-    """Use it from one thread at a time, and write only inside `transaction`."""
+    """The open database of one stream. Use it from one thread at a time, and write only inside `transaction`."""
 
-    def __init__(self, stream_folder: Path) -> None:
+    def __init__(self, stream_folder: Path, *, synced: bool = True) -> None:
+        """Unless `synced`, a power cut may take the last transactions, though it leaves the database whole."""
         self.path = stream_folder / "journal.sqlite"
         make_private_folder(stream_folder)
         os.close(open_private(self.path))  # SQLite gives its other files the same mode.
         self.last_written = max(path.stat().st_mtime for path in stream_folder.glob("journal.sqlite*"))
-        """When that was, before this opening."""
+        """This is when the database was last written before this opening."""
         self.db = sqlite3.connect(self.path, check_same_thread=False)
         with self._explained():
-            self.db.executescript(_SETUP)
+            self.db.executescript(_SETUP.format(synchronous="FULL" if synced else "NORMAL"))
 
     def close(self) -> None:
         self.db.close()
@@ -65,16 +66,16 @@ class Journal:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        """All of it is on the disk when this ends, or else OSError is raised, as it is when the disk is full."""
+        """Put all of the block's writes on the disk, or raise OSError and keep none, as when the disk is full."""
         with self._explained(), self.db:
             yield
 
     def put(self, position: int, entry: bytes) -> None:
-        """SQLite writes each byte twice. Logs shrink sixfold, which saves more time than it takes."""
+        """Store an entry, compressed. SQLite writes each byte twice and logs shrink sixfold, so that saves time."""
         self.db.execute("INSERT OR REPLACE INTO entries VALUES (?, ?)", (position, lz4.block.compress(entry)))
 
     def after(self, position: int) -> Iterator[tuple[int, bytes]]:
-        """No cursor stays open between entries, so the caller may commit meanwhile."""
+        """Yield the entries after a position. No cursor stays open between them, so the caller may commit meanwhile."""
         query = "SELECT position, entry FROM entries WHERE position > ? ORDER BY position LIMIT 1"
         with self._explained():
             while row := self.db.execute(query, (position,)).fetchone():

@@ -13,13 +13,13 @@ VERSION = 1
 
 
 def dumps(model: Any, templates: State | None = None) -> bytes:
-    """`templates` are those of the free text that the model was learned from, so that other text can be read alike."""
+    """Encode a model. `templates` are those of the free text that it was learned from, to read other text alike."""
     extra = {} if templates is None else {"templates": templates}
     return pack({"format": FORMAT, "version": VERSION, **to_state(model), **extra})
 
 
 def loads(packed: bytes) -> Any:
-    """Raises InputError unless every size and index is in order, because the kernels check none."""
+    """Decode a model. Raises InputError unless every size and index is in order, because the kernels check none."""
     return _model(unpack(packed))
 
 

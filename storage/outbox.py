@@ -11,11 +11,11 @@ from itertools import takewhile
 from offbeat.storage.journal import Journal
 
 _ITEM_COST = 128
-"""Roughly the memory that an item takes besides its records."""
+"""An item takes roughly this much memory besides its records."""
 
 
 class Queue:
-    """Items of JSON Lines, oldest first. One thread may put and store while another delivers."""
+    """A queue of items of JSON Lines, oldest first. One thread may put and store while another delivers."""
 
     def __init__(self, journal: Journal, name: str, limit: int) -> None:
         self.name, self.limit = name, limit
@@ -27,7 +27,7 @@ class Queue:
         self.flowing = False
         """Set it while the destination takes records and input waits for it. Then the limit drops nothing."""
         self.dropped = 0
-        """Records that were pushed out, undelivered, by newer ones."""
+        """This counts the records that were pushed out, undelivered, by newer ones."""
 
     def put(self, records: bytes) -> None:
         with self._lock:
@@ -38,7 +38,7 @@ class Queue:
                 self.dropped += self._pop().count(b"\n")
 
     def peek(self, size: int) -> tuple[int, bytes]:
-        """The oldest items, up to the one that passes `size` bytes, and the number to give to `delivered`."""
+        """Return the number to give to `delivered`, and the oldest items, up to the one that passes `size` bytes."""
         number, found = 0, []
         with self._lock:
             for number, records in self._items:  # noqa: B007

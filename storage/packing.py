@@ -1,4 +1,4 @@
-"""msgpack for nested plain data that holds NumPy arrays. Unpacking runs no code: it is not pickle."""
+"""Packs nested plain data that holds NumPy arrays as msgpack. Unlike pickle, unpacking runs no code."""
 
 import io
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from offbeat.online.errors import InputError
 from offbeat.online.state import State
 
 _ARRAY = 1
-"""The msgpack extension type whose data is an array in NumPy's .npy format."""
+"""The data of this msgpack extension type is an array in NumPy's .npy format."""
 _MANY = 10_000
 
 
@@ -23,7 +23,7 @@ def pack(state: State | list[Any]) -> bytes:
 
 
 def pieces(value: Any) -> Iterator[bytes | memoryview]:
-    """What `unpack` reads once it is joined. Large arrays are not copied, and the GIL is never held for long."""
+    """Yield a value's packed form in pieces, so that large arrays are not copied and the GIL is never held for long."""
     if isinstance(value, dict):
         yield msgpack.Packer().pack_map_header(len(value))
         for part in chain.from_iterable(value.items()):

@@ -9,7 +9,7 @@ import msgspec
 
 from offbeat.online.errors import InputError
 from offbeat.online.state import State
-from offbeat.storage.shelf import Shelf
+from offbeat.storage.numbered_files import NumberedFiles
 
 RECENT = 4
 SPANS = (6 * 3600, 86400, 7 * 86400)
@@ -18,6 +18,8 @@ PER_SPAN = 3
 
 
 class Version(msgspec.Struct, tag="version"):
+    """Describes one saved model."""
+
     version: int
     time: float
     events: int
@@ -25,30 +27,32 @@ class Version(msgspec.Struct, tag="version"):
 
 
 class Versions:
+    """Saves, lists and loads the model versions in one stream's folder."""
+
     def __init__(self, stream_folder: Path) -> None:
-        self._shelf = Shelf(stream_folder / "versions")
+        self._files = NumberedFiles(stream_folder / "versions")
 
     def all(self) -> list[Version]:
-        """Oldest first."""
+        """List the versions, oldest first."""
         found = []
-        for number in self._shelf.numbers():
+        for number in self._files.numbers():
             with suppress(InputError, TypeError, FileNotFoundError):
-                found.append(Version(number, **self._shelf.about(number)))
+                found.append(Version(number, **self._files.about(number)))
         return found
 
     def save(self, learned: State, *, events: int, reason: str) -> Version:
         now = time.time()
-        number = self._shelf.add({"time": now, "events": events, "reason": reason}, learned)
-        for old in set(self._shelf.numbers()) - worth_keeping(self.all()):
-            self._shelf.remove(old)
+        number = self._files.add({"time": now, "events": events, "reason": reason}, learned)
+        for old in set(self._files.numbers()) - worth_keeping(self.all()):
+            self._files.remove(old)
         return Version(number, now, events, reason)
 
     def load(self, number: int) -> State:
-        if number not in self._shelf.numbers():
-            known = ", ".join(map(str, self._shelf.numbers())) or "none yet"
+        if number not in self._files.numbers():
+            known = ", ".join(map(str, self._files.numbers())) or "none yet"
             raise InputError(f"there is no model version {number} (there are: {known})")
         try:
-            return self._shelf.load(number)[1]
+            return self._files.load(number)[1]
         except InputError as error:
             raise InputError(f"model version {number} is damaged: {error}") from error
 

@@ -1,1 +1,1 @@
-"""Message buses. `base` says what a stream needs of one, and each adapter provides it."""
+"""Connections to MQTT brokers and NATS servers, which inputs, outputs, workers and `offbeat send` share."""

@@ -1,4 +1,4 @@
-"""Where a broker is and how to get in."""
+"""Reads a broker's address and credentials from the user's options."""
 
 import ipaddress
 import logging
@@ -20,6 +20,8 @@ _SECURE = {"mqtt": "mqtts", "mqtts": "mqtts", "nats": "tls", "tls": "tls", "embe
 
 @dataclass(frozen=True)
 class Address:
+    """A broker's host and port, with the login and TLS settings for it."""
+
     scheme: str
     host: str
     port: int

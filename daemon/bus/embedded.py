@@ -22,7 +22,7 @@ def free_port(host: str, preferred: int = 0) -> int:
 
 @contextmanager
 def embedded(address: Address) -> Iterator[Address]:
-    """Runs in a child process, which ends with this one. With no port given, it takes 1883 if that is free."""
+    """Run a broker in a child process, which ends with this one. With no port given, it takes 1883 if that is free."""
     try:
         from iotcore import Broker
     except ImportError:

@@ -3,13 +3,14 @@
 import time
 from collections import deque
 
-_BEHIND = 2.0
+BEHIND_SECONDS = 2.0
+"""Input that has waited this long counts as a backlog."""
 _PATIENCE = 60.0
 """A broker that has returned no status for this long is taken not to allow it."""
 
 
 class Lag:
-    """For one connection."""
+    """The backlog that one connection has measured."""
 
     def __init__(self, *, resumed: bool) -> None:
         self._sent: deque[tuple[bytes, float]] = deque(maxlen=1000)
@@ -33,4 +34,4 @@ class Lag:
     def behind(self) -> bool:
         if not self._heard:
             return self._resumed and time.monotonic() - self._connected < _PATIENCE
-        return self.seconds > _BEHIND
+        return self.seconds > BEHIND_SECONDS

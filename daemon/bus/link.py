@@ -18,7 +18,7 @@ from paho.mqtt.reasoncodes import ReasonCode
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from offbeat.daemon.bus.address import Address
-from offbeat.daemon.bus.base import Undelivered
+from offbeat.daemon.bus.errors import Undelivered
 from offbeat.daemon.bus.wire import Publish, Splitter
 from offbeat.daemon.read.limits import MAX_BYTES
 
@@ -31,7 +31,7 @@ _QUIET = logging.Logger("aiomqtt", logging.CRITICAL + 1)
 
 
 class Link(aiomqtt.Client):
-    """Hands over received messages in bulk, and acknowledges them only when told to."""
+    """An MQTT client that hands over received messages in bulk, and acknowledges them only when told to."""
 
     def __init__(
         self,
@@ -72,7 +72,7 @@ class Link(aiomqtt.Client):
         paho._sock_recv, paho.loop_read = self._leftovers, self._read
 
     async def lost(self) -> None:
-        """Raises MqttError when the connection ends."""
+        """Wait until the connection ends, and then raise MqttError."""
         await asyncio.wait([self._disconnected])
         raise aiomqtt.MqttError(str(self._ended or self._disconnected.exception() or "the broker disconnected"))
 
@@ -102,7 +102,7 @@ class Link(aiomqtt.Client):
             self._loop.remove_reader(connected.fileno())
 
     def resume(self) -> None:
-        """What has come meanwhile is handed over before this returns."""
+        """Read again. What has come meanwhile is handed over before this returns."""
         if self._paused and (connected := self._client.socket()) is not None:
             self._paused = False
             self._loop.add_reader(connected.fileno(), self._read)
@@ -113,7 +113,7 @@ class Link(aiomqtt.Client):
             self._client._packet_queue(PUBACK, packets, 0, 0)
 
     async def listen(self, topic: str, *, qos: int = 1, retained: bool = False) -> ReasonCode:
-        """Unless `retained`, the broker is asked to send nothing from before the subscription."""
+        """Subscribe to a topic. Unless `retained`, the broker is asked to send nothing from before the subscription."""
         options: Any = {"qos": qos}
         if self.v5 and not retained:
             options = {"options": SubscribeOptions(qos, retainHandling=2)}
@@ -122,7 +122,7 @@ class Link(aiomqtt.Client):
         return granted
 
     async def send(self, topic: str, payload: bytes, *, retain: bool) -> None:
-        """Unlike `publish`, this notices a refusal. If the connection ends, it waits to be cancelled."""
+        """Publish at QoS 1, and raise Undelivered at a refusal. If the connection ends, wait to be cancelled."""
         confirmation = self._loop.create_future()
         self._confirmations[self._client.publish(topic, payload, 1, retain).mid] = confirmation
         if (reason := await confirmation).is_failure:

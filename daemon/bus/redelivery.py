@@ -9,17 +9,19 @@ from offbeat.storage.journal import Receipts
 
 SIZE = 6
 _MOST = 65_000
-"""Just under the 65,535 messages that can be in flight, after which a broker must use a packet id again."""
+"""This is just under the 65,535 messages that can be in flight, after which a broker must use a packet id again."""
 _RECENT = 30_000
 """Messages that never arrived follow those that did, and may have the packet ids of any receipts older than this."""
 
 
 class Redelivery:
+    """Keeps the receipts of messages whose acknowledgements the broker may not have seen."""
+
     def __init__(self, stored: Receipts) -> None:
         self._total, self._kept = stored.total, bytearray(stored.data)
         self._old: set[bytes] = set()
         self.expected: set[bytes] = set()
-        """Receipts that may still come again on this connection. Clear it at the first message without DUP."""
+        """These receipts may still come again on this connection. Clear the set at the first message without DUP."""
 
     @property
     def settled(self) -> int:

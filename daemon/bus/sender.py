@@ -1,4 +1,4 @@
-"""Publishing from code that blocks, such as a reader of standard input."""
+"""Publishes from code that blocks, such as a reader of standard input."""
 
 import asyncio
 import logging
@@ -11,7 +11,7 @@ from typing import Any
 import aiomqtt
 
 from offbeat.daemon.bus.address import Address
-from offbeat.daemon.bus.base import Undelivered
+from offbeat.daemon.bus.errors import Undelivered
 from offbeat.daemon.bus.link import Link, connect
 from offbeat.daemon.tasks import first_of
 from offbeat.online.errors import SettingError
@@ -22,7 +22,7 @@ _MOST_REFUSALS = 5
 """A broker that hangs up on one message this often will never take it."""
 
 
-class _Sender:
+class _MqttSender:
     def __init__(self, address: Address, topic: str) -> None:
         self._address, self._topic = address, topic
         self._stack = AsyncExitStack()
@@ -39,7 +39,7 @@ class _Sender:
             await self._stack.aclose()
 
     async def send(self, payload: bytes) -> None:
-        """Returns once the broker has it, however long the broker is away."""
+        """Return once the broker has the payload, however long the broker is away."""
         delay, refusals = 0.1, 0
         while True:
             try:
@@ -59,8 +59,8 @@ class _Sender:
 
 def _sender_for(address: Address, topic: str) -> Any:
     if not address.is_nats:
-        return _Sender(address, topic)
-    from offbeat.daemon.cluster.clients import NatsSender
+        return _MqttSender(address, topic)
+    from offbeat.daemon.bus.nats_clients import NatsSender
 
     return NatsSender(address, topic)
 

@@ -1,4 +1,4 @@
-"""MQTT's rules for topic filters."""
+"""Checks topics and topic filters against MQTT's rules."""
 
 from collections.abc import Sequence
 from itertools import combinations, zip_longest

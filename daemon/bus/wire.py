@@ -10,22 +10,24 @@ DUP = 8
 RETAIN = 1
 
 _HEADROOM = 1 << 17
-"""Enough for any topic and packet id."""
+"""This many bytes are enough for any topic and packet id."""
 
 Publish: TypeAlias = tuple[int, bytes, bytes, bytes | None]
-"""The first byte, the packet id (empty at QoS 0), the topic, and the payload, which is None if it was too long."""
+"""A packet is its first byte, its id (empty at QoS 0), its topic and its payload (None if that was too long)."""
 
 
 class Splitter:
+    """Parses a broker's bytes as they arrive, into PUBLISH packets and all the others."""
+
     def __init__(self, *, has_properties: bool, max_payload: int) -> None:
         self._has_properties, self._max_packet = has_properties, max_payload + _HEADROOM
         self._buffer = bytearray()
         self._needed = self._skip = 0
         self.others = bytearray()
-        """Whole packets of every other type, for the caller to consume."""
+        """Whole packets of every other type collect here, for the caller to consume."""
 
     def feed(self, data: bytes) -> list[Publish]:
-        """Raises ValueError if the bytes are not MQTT."""
+        """Return the PUBLISH packets that these bytes complete. Raises ValueError if the bytes are not MQTT."""
         if self._skip:
             data, self._skip = data[self._skip :], max(self._skip - len(data), 0)
         if self._buffer:
@@ -42,7 +44,7 @@ class Splitter:
         return found
 
     def _split(self, data: bytes, found: list[Publish]) -> int:
-        """Returns where the next packet starts."""
+        """Parse the whole packets in `data`, and return where the next one starts."""
         at, size, has_properties = 0, len(data), self._has_properties
         self._needed = 0
         while at + 1 < size:
@@ -74,7 +76,7 @@ class Splitter:
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """The number, and where it ends."""
+    """Return the variable-length number at `at`, and where it ends."""
     value = 0
     for place in range(4):
         value |= (data[at + place] & 127) << 7 * place
@@ -84,5 +86,5 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
 
 
 def acknowledgements(packet_ids: list[bytes]) -> bytes:
-    """A PUBACK packet for each."""
+    """Encode a PUBACK packet for each packet id."""
     return b"\x40\x02".join([b"", *packet_ids])

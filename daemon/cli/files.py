@@ -31,7 +31,7 @@ def train(
     complete: Complete = False,
 ) -> None:
     """Learn from history that is known to be good."""
-    from offbeat.daemon.pipeline import Recipe
+    from offbeat.daemon.pipeline import Pipeline, Recipe
     from offbeat.daemon.stream.durable import Durable
     from offbeat.storage.folder import StateFolder
 
@@ -43,7 +43,7 @@ def train(
     with (
         folder.locked(),
         output.Rejections() as on_reject,
-        Durable(folder.stream(chosen.name), recipe, on_reject, path=file) as stream,
+        Durable[Pipeline](folder.stream(chosen.name), recipe, on_reject, path=file) as stream,
     ):
         before = stream.pipeline.engine.status()
         with output.progress(f"learning {file.name}") as report:

@@ -69,8 +69,8 @@ def compile() -> None:
 
 def _compile(*kinds: InputOptions) -> None:
     from offbeat.daemon.pipeline import Recipe
-    from offbeat.daemon.stream.rehearsal import rehearse
+    from offbeat.daemon.stream.precompile import precompile
 
     announce_compilation()
     for inputs in kinds:
-        rehearse(Recipe(Settings(), inputs))
+        precompile(Recipe(Settings(), inputs))

@@ -76,7 +76,7 @@ def _streams(folder: StateFolder, name: str | None) -> list[dict[str, Any]]:
 
 
 def _feed(folder: StateFolder, name: str, kinds: tuple[str, ...], last: int) -> Iterator[list[dict[str, Any]]]:
-    """What is new at each look. It waits out a restart, after which the records have the same numbers."""
+    """Yield what is new at each look. This waits out a restart, after which the records have the same numbers."""
     after, alerts, away = None, 0, False
     while True:
         try:

@@ -1,22 +1,22 @@
-"""Values of any size, in messages of the size that the server allows."""
+"""Stores values of any size in JetStream, in messages of the size that the server allows."""
 
 import hashlib
 import zlib
 
 import msgspec
 
-from offbeat.daemon.cluster.jetstream import JetStream
+from offbeat.daemon.bus.jetstream import JetStream
 from offbeat.online.state import State
 from offbeat.storage.packing import pack, unpack
 
 
 class Blob(msgspec.Struct):
-    """Holds the bytes if they are few, and otherwise says where they are: in SUBJECT.0, SUBJECT.1 and so on."""
+    """Refers to a value. It holds the bytes if they are few. Otherwise they are in SUBJECT.0, SUBJECT.1 and so on."""
 
     sha256: str
     subject: str = ""
     chunks: list[int] = []
-    """Their sequence numbers."""
+    """These are the sequence numbers of the messages that hold the bytes."""
     data: bytes = b""
 
 
@@ -30,7 +30,7 @@ async def put(js: JetStream, subject: str, data: bytes, *, inline: bool = False)
 
 
 async def get(js: JetStream, stream: str, blob: Blob) -> bytes | None:
-    """None if it has been replaced, removed or damaged."""
+    """Return the blob's bytes, or None if they have been replaced, removed or damaged."""
     pieces = [blob.data]
     for number in range(len(blob.chunks)):
         if not (stored := await js.last(stream, f"{blob.subject}.{number}")):
@@ -45,9 +45,9 @@ async def remove(js: JetStream, stream: str, blob: Blob) -> None:
         await js.delete(stream, sequence)
 
 
-def squeeze(state: State) -> bytes:
+def compress(state: State) -> bytes:
     return zlib.compress(pack(state), 1)
 
 
-def swell(data: bytes) -> State:
+def decompress(data: bytes) -> State:
     return unpack(zlib.decompress(data))

@@ -12,16 +12,15 @@ from typing import TypeVar
 
 import msgspec
 
+from offbeat.daemon.bus.pull_consumer import PullConsumer
 from offbeat.daemon.cluster import blobs
-from offbeat.daemon.cluster.blobs import Blob, squeeze, swell
+from offbeat.daemon.cluster.applier import LogApplier
+from offbeat.daemon.cluster.blobs import Blob, compress, decompress
 from offbeat.daemon.cluster.history import Signed
-from offbeat.daemon.cluster.layout import Tenure
-from offbeat.daemon.cluster.pipeline import Automaton, Notes, Share
+from offbeat.daemon.cluster.ownership import PartitionOwnership
+from offbeat.daemon.cluster.pipeline import Notes, PooledAutomaton, Share
 from offbeat.daemon.cluster.router import Router
-from offbeat.daemon.cluster.streams import Streams
-from offbeat.daemon.cluster.tap import Tap
-from offbeat.daemon.cluster.worker import LogWorker
-from offbeat.daemon.stream.chores import Chores
+from offbeat.daemon.stream.maintenance import Maintenance
 from offbeat.daemon.stream.report import Troubles
 from offbeat.daemon.tasks import first_of, in_thread
 from offbeat.online.errors import InputError
@@ -46,34 +45,45 @@ class _Value(msgspec.Struct):
     revision: int
 
 
-class Exchange:
+class PeerExchange:
+    """Sends this worker's counts, samples and findings to its peers, and copies theirs into its log."""
+
     def __init__(
-        self, streams: Streams, tenure: Tenure, worker: LogWorker, router: Router, chores: Chores, troubles: Troubles
+        self,
+        ownership: PartitionOwnership,
+        applier: LogApplier,
+        router: Router,
+        maintenance: Maintenance,
+        troubles: Troubles,
     ) -> None:
-        self._streams, self._js, self._tenure, self._place = streams, streams.js, tenure, tenure.place
-        self._worker, self._router, self._chores, self._troubles = worker, router, chores, troubles
-        self._keys, self._blobs = f"{tenure.key}.{tenure.layout.tag}", f"{streams.work}.blob.{tenure.layout.tag}"
-        self._notes = f"{streams.work}.notes.{tenure.layout.identity}"
+        streams = ownership.streams
+        self._streams, self._js, self._ownership, self._place = streams, streams.js, ownership, ownership.place
+        self._applier, self._router, self._maintenance, self._troubles = applier, router, maintenance, troubles
+        self._keys, self._blobs = (
+            f"{ownership.key}.{ownership.layout.tag}",
+            f"{streams.work}.blob.{ownership.layout.tag}",
+        )
+        self._notes = f"{streams.work}.notes.{ownership.layout.identity}"
         self._news: dict[str, tuple[int, bytes]] = {}
         self._has_news = asyncio.Event()
         self._samples: dict[str, _Value] = {}
         self._has_fresh = asyncio.Event()
         self._fresh: dict[str, float] = {}
-        """When each sample that is not yet compacted came."""
+        """This holds the time of arrival of each sample that is not yet compacted."""
 
     async def run(self) -> None:
         jobs = [self._watch(), self._take_news(), self._send_notes(), self._sample()]
         jobs += [self._share()] if self._place.workers > 1 else []
         jobs += [self._take_notes(), self._pool()] if self._place.leads else []
-        jobs += [self._take_commands()] if self._worker.orders.has_secret else []
+        jobs += [self._take_commands()] if self._applier.command_log.has_secret else []
         await first_of(*jobs)
 
     async def _set(self, name: str, state: State | Callable[[], State], *, inline: bool = True) -> float:
-        """Returns the CPU time that it took to make."""
+        """Publish a state under a key, and return the CPU time that it took to make."""
 
         def packed() -> tuple[bytes, int, float]:
             started, made = time.thread_time(), state() if callable(state) else state
-            return squeeze(made), made["revision"], time.thread_time() - started
+            return compress(made), made["revision"], time.thread_time() - started
 
         data, revision, seconds = await in_thread(packed)
         blob = await blobs.put(self._js, f"{self._blobs}.{name}", data, inline=inline)
@@ -88,11 +98,11 @@ class Exchange:
             return None
 
     async def _watch(self) -> None:
-        """It never waits for the engine, so that a fence is noticed at once."""
-        async with Tap(self._js, self._streams.keys, f"{self._tenure.key}.>", 0) as tap:
+        """Follow the keys. This never waits for the engine, so that a worker notices at once that it is fenced out."""
+        async with PullConsumer(self._js, self._streams.keys, f"{self._ownership.key}.>", 0) as consumer:
             while True:
-                for sequence, raw, data, _ in await tap.take():
-                    self._tenure.notice(subject := raw.decode(errors="replace"), sequence, data)
+                for sequence, raw, data, _ in await consumer.take():
+                    self._ownership.notice(subject := raw.decode(errors="replace"), sequence, data)
                     name = subject.removeprefix(f"{self._keys}.")
                     if name.startswith(("share.", "sample.", "automaton")) and name != f"share.{self._place.worker}":
                         self._news[name] = sequence, data
@@ -104,8 +114,8 @@ class Exchange:
             self._has_news.clear()
             news, self._news = self._news, {}
             if stamps := [stamp for name, each in news.items() if (stamp := await self._copy(name, *each))]:
-                self._chores.touch()
-                await self._worker.until(lambda: self._worker.marks.stamp >= stamps[-1])
+                self._maintenance.touch()
+                await self._applier.until(lambda: self._applier.marks.stamp >= stamps[-1])
 
     async def _copy(self, name: str, sequence: int, data: bytes) -> tuple[int, int] | None:
         if (value := self._decoded(data, _Value)) is None:
@@ -115,46 +125,48 @@ class Exchange:
             self._samples[name] = value
             self._fresh.setdefault(name, time.monotonic())
             return None
-        if name == "automaton" and sequence <= self._worker.marks.automaton:
+        if name == "automaton" and sequence <= self._applier.marks.automaton:
             return None
         if (found := await blobs.get(self._js, self._streams.keys, value.blob)) is None:
             return None  # A newer one is being written.
-        entry = Automaton(value.revision, found, sequence) if name == "automaton" else Share(value.revision, found)
-        return await self._worker.writer.append(entry)
+        entry = (
+            PooledAutomaton(value.revision, found, sequence) if name == "automaton" else Share(value.revision, found)
+        )
+        return await self._applier.writer.append(entry)
 
     async def _share(self) -> None:
         # A share that the last run owed is due at once.
-        worker, start = self._worker, self._worker.durable.status.events
+        applier, start = self._applier, self._applier.thread.durable.status.events
         shared, last, cost = (start, -1, -1), -_SHARE_EVERY, 0.0
 
         def copy() -> tuple[State, float]:
             started = time.thread_time()
-            return worker.engine.share(worker.durable.pipeline.marks.log), time.thread_time() - started
+            return applier.pipeline.engine.share(applier.pipeline.marks.log), time.thread_time() - started
 
         def is_due() -> bool:
-            grown = worker.durable.status.events - start >= max(_SHARE_GROWTH * (shared[0] - start), 100)
+            grown = applier.thread.durable.status.events - start >= max(_SHARE_GROWTH * (shared[0] - start), 100)
             rest = _YOUNG_REST * cost if grown else max(_SHARE_EVERY, _SHARE_REST * cost)
             return self._progress() != shared and time.monotonic() - last >= rest
 
         while True:
-            await worker.until(is_due)  # Ticks make sure that this is asked each second.
-            shared, (share, seconds) = self._progress(), await worker.call(copy)
+            await applier.until(is_due)  # Ticks make sure that this is asked each second.
+            shared, (share, seconds) = self._progress(), await applier.thread.call(copy)
             seconds += await self._set(f"share.{self._place.worker}", share)
             last, cost = time.monotonic(), seconds * self._place.workers
 
     def _progress(self) -> tuple[int, int, int]:
-        status = self._worker.durable.status
-        return status.events, status.sessions, self._worker.marks.commands
+        status = self._applier.thread.durable.status
+        return status.events, status.sessions, self._applier.marks.commands
 
     async def _sample(self) -> None:
         async def send() -> bool:
-            if job := await self._worker.call(lambda: self._worker.engine.sample()):
+            if job := await self._applier.thread.call(lambda: self._applier.pipeline.engine.sample()):
                 await self._set(f"sample.{self._place.worker}", job, inline=False)
             return job is not None
 
         while True:
-            await self._worker.until(lambda: self._worker.sample_due)
-            await self._chores.attempt("sample", send)
+            await self._applier.until(lambda: self._applier.sample_due)
+            await self._maintenance.attempt("sample", send)
             await asyncio.sleep(4 * _LOOK)
 
     async def _pool(self) -> None:
@@ -162,40 +174,42 @@ class Exchange:
             await self._has_fresh.wait()
             await asyncio.sleep(_LOOK)
             waited = time.monotonic() - min(self._fresh.values(), default=time.monotonic())
-            first = self._fresh and not self._worker.marks.automaton and waited > 8 * _LOOK
+            first = self._fresh and not self._applier.marks.automaton and waited > 8 * _LOOK
             if 2 * len(self._fresh) > self._place.workers or waited > _POOL_PATIENCE or first:
                 await asyncio.sleep(4 * _LOOK * (len(self._fresh) < self._place.workers))
-                await asyncio.sleep(await self._chores.attempt("compaction", self._compact) or 0)
+                await asyncio.sleep(await self._maintenance.attempt("compaction", self._compact) or 0)
 
     async def _compact(self) -> bool:
         self._fresh.clear()
         self._has_fresh.clear()
         found = [await blobs.get(self._js, self._streams.keys, each.blob) for each in list(self._samples.values())]
-        if not (samples := await in_thread(lambda: [swell(data) for data in found if data])):
+        if not (samples := await in_thread(lambda: [decompress(data) for data in found if data])):
             return False
         era = max(sample["era"] for sample in samples)
         samples = [sample for sample in samples if sample["era"] == era]
         async with self._router.turn:
             await self._router.catch_up(max(sample["revision"] for sample in samples))
-            job = await self._worker.call(lambda: self._worker.engine.pooled(samples, self._router.vocabulary))
+            job = await self._applier.thread.call(
+                lambda: self._applier.pipeline.engine.pooled(samples, self._router.vocabulary)
+            )
         await self._set("automaton", job)
         return True
 
     async def _send_notes(self) -> None:
-        worker = self._worker
+        applier = self._applier
 
         def forget(last: Note) -> None:
-            """Not by count, as the engine may have been rebuilt meanwhile."""
-            unsent = worker.engine.unsent
+            """Drop the notes up to `last`. A count would not do, as the engine may have been rebuilt meanwhile."""
+            unsent = applier.pipeline.engine.unsent
             with suppress(ValueError):
                 del unsent[: [(note.sender, note.number) for note in unsent].index((last.sender, last.number)) + 1]
-            worker.unsent = bool(unsent)
+            applier.unsent = bool(unsent)
 
         while True:
-            await worker.until(lambda: worker.unsent)
-            if notes := await worker.call(lambda: worker.engine.unsent[:500]):
+            await applier.until(lambda: applier.unsent)
+            if notes := await applier.thread.call(lambda: applier.pipeline.engine.unsent[:500]):
                 await self._publish_notes(notes)
-                await worker.call(forget, notes[-1])
+                await applier.thread.call(forget, notes[-1])
             await asyncio.sleep(0.005)
 
     async def _publish_notes(self, notes: list[Note]) -> None:
@@ -209,26 +223,26 @@ class Exchange:
             self._troubles.drop("outbox", 1, "an alert is larger than the server's max_payload, and was dropped")
 
     async def _take_notes(self) -> None:
-        """If the server has lost some, it starts from the first. Those that it has had do nothing."""
-        stream, after = self._streams.notes, self._worker.marks.notes
-        async with Tap(
+        """Copy all notes into the log. If the server has lost some, start from the first, as repeats do nothing."""
+        stream, after = self._streams.notes, self._applier.marks.notes
+        async with PullConsumer(
             self._js, stream, self._notes, after * (after <= (await self._streams.bounds(stream))[1])
-        ) as tap:
+        ) as consumer:
             while True:
-                if taken := await tap.take():
+                if taken := await consumer.take():
                     notes = [note for each in taken for note in self._decoded(each.data, list[Note]) or []]
-                    await self._worker.submit(Notes(notes, taken[-1].sequence))
+                    await self._applier.submit(Notes(notes, taken[-1].sequence))
 
     async def _take_commands(self) -> None:
-        orders, last = self._worker.orders, self._worker.marks.commands
-        async with Tap(self._js, self._streams.history, orders.subject, last) as tap:
+        command_log, last = self._applier.command_log, self._applier.marks.commands
+        async with PullConsumer(self._js, self._streams.history, command_log.subject, last) as consumer:
             while True:
-                for each in await tap.take():
+                for each in await consumer.take():
                     try:
                         signed = msgspec.msgpack.decode(each.data, type=Signed)
-                        orders.check(signed := Signed(signed.body, signed.signature, each.sequence), last)
+                        command_log.check(signed := Signed(signed.body, signed.signature, each.sequence), last)
                     except (InputError, msgspec.DecodeError) as error:
                         self._troubles.warn("command", f"ignored a command: {error}")
                         continue
                     last = each.sequence
-                    await self._worker.submit(signed)
+                    await self._applier.submit(signed)

@@ -1,9 +1,10 @@
-"""Starting a worker: find or make the streams, take a seat, and bring the state folder up to date."""
+"""Starts a worker: finds or makes the streams, takes a seat, and brings the state folder up to date."""
 
 import hashlib
 import logging
 import re
 import shutil
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -11,20 +12,25 @@ from pathlib import Path
 import msgspec
 
 from offbeat.daemon.bus.address import Address, secret
-from offbeat.daemon.cluster.jetstream import JetStream
-from offbeat.daemon.cluster.layout import Tenure, Terms
-from offbeat.daemon.cluster.pipeline import WorkerDurable
-from offbeat.daemon.cluster.stream import WorkerStream
-from offbeat.daemon.cluster.streams import Streams
-from offbeat.daemon.cluster.subjects import WORK
-from offbeat.daemon.cluster.vault import Vault, set_aside
+from offbeat.daemon.bus.jetstream import JetStream
+from offbeat.daemon.bus.subjects import WORK
+from offbeat.daemon.cluster.checkpoint_store import CheckpointStore, set_aside
+from offbeat.daemon.cluster.journal import ClusterJournal
+from offbeat.daemon.cluster.ownership import EpochSettings, PartitionOwnership
+from offbeat.daemon.cluster.pipeline import WorkerDurable, WorkerFormat
+from offbeat.daemon.cluster.streams import ClusterStreams
 from offbeat.daemon.config import Config, StreamConfig
+from offbeat.daemon.inputs import create_inputs
+from offbeat.daemon.outputs import create_outputs
+from offbeat.daemon.outputs.base import own_queues
 from offbeat.daemon.pipeline import Recipe
 from offbeat.daemon.read.reader import Reader
-from offbeat.daemon.receivers import receivers
-from offbeat.daemon.receivers.base import Origin
-from offbeat.daemon.stream.rehearsal import rehearse
+from offbeat.daemon.stream.durable import Durable
+from offbeat.daemon.stream.precompile import precompile
 from offbeat.daemon.stream.report import Troubles
+from offbeat.daemon.stream.runner import Stream
+from offbeat.daemon.stream.setup import StreamSetup
+from offbeat.daemon.stream.thread import EngineThread
 from offbeat.daemon.tasks import in_thread
 from offbeat.online.errors import SettingError, StateError
 from offbeat.online.sharing import rehearsal
@@ -50,7 +56,8 @@ def which_worker(text: str | None) -> tuple[int, int]:
 
 async def join(
     stack: AsyncExitStack, config: Config, stream: StreamConfig, folder: StateFolder, broker: Address, url: str
-) -> WorkerStream:
+) -> Stream:
+    """Join the workers of a stream, and return this worker's share of it, ready to run."""
     (worker, workers), shared = which_worker(config.daemon.worker), secret(config.daemon.secret_file, "OFFBEAT_SECRET")
     if shared is not None and len(shared) < _SHORTEST_SECRET:
         raise SettingError(f"the workers' secret needs {_SHORTEST_SECRET} characters or more: try openssl rand -hex 24")
@@ -58,10 +65,10 @@ async def join(
     recipe = Recipe(stream.settings, stream.inputs, stream.options.scores)
     # Every client that wants answers may subscribe to _INBOX.>, and would see all that a worker reads.
     js = JetStream(broker, f"offbeat-{stream.name}-{worker}", partial(troubles.warn, "broker"), f"{WORK}._inbox")
-    streams = Streams(js, stream.name, stream.options.topic, config.daemon)
+    streams = ClusterStreams(js, stream.name, stream.options.topic, config.daemon)
     terms = _terms(recipe, workers)
-    tenure = Tenure(streams, worker, terms)
-    vault = Vault(streams, tenure, path)
+    ownership = PartitionOwnership(streams, worker, terms)
+    store = CheckpointStore(ownership, path)
     await js.connect()
     stack.push_async_callback(js.close)
     await streams.create()
@@ -71,52 +78,56 @@ async def join(
     learned = await in_thread(lambda: _learned(path))
     if learned:
         terms.check(Recipe.of(learned).settings.depth, "templates" in learned["engine"]["vocabulary"], str(path))
-    await tenure.agree(partial(vault.seed, learned) if learned else None)
-    await in_thread(partial(rehearse, recipe))
+    await ownership.agree(partial(store.seed, learned) if learned else None)
+    await in_thread(partial(precompile, recipe))
     await in_thread(rehearsal.rehearse)
-    await tenure.begin()
-    if tenure.lost_input:
+    await ownership.begin()
+    if ownership.lost_input:
         troubles.drop("session", 1, f"the input stream is now {streams.input}, from its start; what was unread is lost")
     if learned and not _marker(path).exists():
-        _keep_folder(path, stream.name, tenure.seeded)
+        _keep_folder(path, stream.name, ownership.seeded)
     del learned
 
-    told = receivers(stream.options, Origin(tenure.layout.identity, stream.name, url))
-    opener = partial(WorkerDurable, path, recipe, troubles.reject, tenure.place, [receiver.name for receiver in told])
-    durable = await in_thread(lambda: _cached(path, tenure, opener)) or await _fetched(
-        path, tenure, vault, recipe, opener
-    )
-    stack.enter_context(durable)
-    made = WorkerStream(
-        stream, path, durable, troubles, told, streams=streams, tenure=tenure, vault=vault, secret=shared
-    )
-    if tenure.seat.saved is None:
-        await made.store()
+    setup = StreamSetup(stream, config.daemon, ownership.layout.identity, url, troubles, cluster=ownership)
+    outputs = create_outputs(setup)
+
+    def opener() -> WorkerDurable:
+        entry_format = WorkerFormat(ownership.place)
+        return Durable(path, recipe, troubles.reject, receivers=own_queues(outputs), entry_format=entry_format)
+
+    durable = await in_thread(lambda: _cached(path, ownership, opener))
+    durable = stack.enter_context(durable or await _fetched(path, ownership, store, recipe, opener))
+    journal = ClusterJournal(setup, EngineThread(durable, troubles), ownership, store, shared)
+    made = Stream(setup, path, create_inputs(setup, journal), journal, outputs)
+    if ownership.seat.saved is None:
+        await journal.store()
     log.info("%s: worker %d/%d reads %s from %s", stream.name, worker, workers, ", ".join(streams.filters), broker)
     return made
 
 
-def _terms(recipe: Recipe, workers: int) -> Terms:
+def _terms(recipe: Recipe, workers: int) -> EpochSettings:
     # Only what differs from the defaults, so that a release with a new option can join the workers of the last.
     given = [
         {name: value for name, value in msgspec.structs.asdict(each).items() if value != getattr(type(each)(), name)}
         for each in (recipe.settings, recipe.inputs)
     ]
     templated = isinstance(Reader(recipe.inputs, lambda _: None).vocabulary(), Templates)
-    return Terms(workers, hashlib.sha256(msgspec.json.encode(given)).hexdigest()[:16], recipe.settings.depth, templated)
+    return EpochSettings(
+        workers, hashlib.sha256(msgspec.json.encode(given)).hexdigest()[:16], recipe.settings.depth, templated
+    )
 
 
 def _marker(path: Path) -> Path:
-    """Says that the folder is a cache, and of which worker."""
+    """Return the path of the file which says that the folder is a cache, and of which worker."""
     return path / "worker"
 
 
-def _label(tenure: Tenure) -> bytes:
-    return f"{tenure.layout.tag} {tenure.place.worker}\n".encode()
+def _label(ownership: PartitionOwnership) -> bytes:
+    return f"{ownership.layout.tag} {ownership.place.worker}\n".encode()
 
 
 def _learned(path: Path) -> State | None:
-    """The folder's checkpoint as a seed. A worker's is of use too, if JetStream has lost everything."""
+    """Return the folder's checkpoint as a seed. A worker's is of use too, if JetStream has lost everything."""
     try:
         checkpoint = Checkpoints(path).newest()
     except StateError:
@@ -141,29 +152,36 @@ def _keep_folder(path: Path, name: str, seeded: bool) -> None:
         )
 
 
-def _cached(path: Path, tenure: Tenure, opener: partial[WorkerDurable]) -> WorkerDurable | None:
-    """The folder as it is, unless it is another worker's, damaged, or outside what JetStream still holds."""
-    saved = tenure.seat.saved
+def _cached(path: Path, ownership: PartitionOwnership, opener: Callable[[], WorkerDurable]) -> WorkerDurable | None:
+    """Open the folder as it is, unless it is another worker's, damaged, or outside what JetStream still holds."""
+    saved = ownership.seat.saved
     with suppress(FileNotFoundError, StateError):
-        if saved and _marker(path).read_bytes() == _label(tenure):
+        if saved and _marker(path).read_bytes() == _label(ownership):
             pipeline = (durable := opener()).pipeline
-            if pipeline.sequencer.position <= tenure.ends[0] and saved.log <= pipeline.marks.log <= tenure.ends[1]:
+            if (
+                pipeline.sequencer.position <= ownership.ends[0]
+                and saved.log <= pipeline.marks.log <= ownership.ends[1]
+            ):
                 return durable
             durable.close()
     return None
 
 
 async def _fetched(
-    path: Path, tenure: Tenure, vault: Vault, recipe: Recipe, opener: partial[WorkerDurable]
+    path: Path,
+    ownership: PartitionOwnership,
+    store: CheckpointStore,
+    recipe: Recipe,
+    opener: Callable[[], WorkerDurable],
 ) -> WorkerDurable:
     shutil.rmtree(path, ignore_errors=True)
     write_private(_marker(path), b"")
-    copy = await vault.fetch(recipe)
+    copy = await store.fetch(recipe)
     durable = await in_thread(opener)
     for name, records in copy["outbox"].items():
         if records and name in durable.outbox:
             durable.outbox[name].put(records)
     durable.archive.put(b"\n".join(copy["archive"]))
     durable.settle()
-    write_private(_marker(path), _label(tenure))
+    write_private(_marker(path), _label(ownership))
     return durable

@@ -13,26 +13,28 @@ import msgspec
 import numpy as np
 
 from offbeat.daemon.read.reader import Message
-from offbeat.online.batch import NOTHING, Batch, Column
+from offbeat.online.batch import NO_LEVEL, NOTHING, Batch, Column
 from offbeat.online.jit import Array
 from offbeat.online.state import State
 
 Runs: TypeAlias = Array
-"""Sequence numbers, as a row of the first and last of each unbroken run."""
+"""Sequence numbers are held as one row for each unbroken run, with its first and its last."""
 Numbers: TypeAlias = tuple[str, bytes]
 Texts: TypeAlias = tuple[list[str], Numbers]
 
 
 class Part(msgspec.Struct, tag="part", array_like=True):
+    """One worker's events from some input messages, as columns. It is stored by position, so add fields at the end."""
+
     first: int
     last: int
     covers: Numbers
-    """The runs of messages that it stands for, less `first`."""
+    """These are the runs of messages that the part stands for, less `first`."""
     revision: int
-    """Of the vocabulary that the symbols are ids in."""
+    """The symbols are ids in this revision of the vocabulary."""
     arrived: float
     sequences: Numbers
-    """Of each event's message, less `first`."""
+    """This is the sequence number of each event's message, less `first`."""
     keys: Texts
     symbols: Numbers
     times: bytes
@@ -41,35 +43,44 @@ class Part(msgspec.Struct, tag="part", array_like=True):
     ids: Texts | None
     raw: Texts | None
     messages: list[tuple[int, Message]]
-    """The input itself, where the reader has a memory that must be kept up with it."""
+    """The input itself comes along where the reader has a memory that must be kept up with it."""
+    sources: Texts | None = None
+    levels: bytes | None = None
+    details: Texts | None = None
 
     @classmethod
     def of(
         cls, batch: Batch, covers: Runs, revision: int, arrived: float, messages: list[tuple[int, Message]]
     ) -> "Part":
-        """The batch's symbol codes are ids, and its `lines` are its messages' sequence numbers."""
+        """Make a part of a batch whose symbol codes are ids, and whose `lines` are its messages' sequence numbers."""
         keys, origins = _texts(batch.keys), _texts(batch.origins)
-        ids, raw = (None if column is None else _texts(column) for column in (batch.ids, batch.raw))
+        optional = batch.ids, batch.raw, batch.sources, batch.details
+        ids, raw, sources, details = (None if column is None else _texts(column) for column in optional)
+        levels = None if batch.levels is None else batch.levels.astype(np.uint8, copy=False).tobytes()
         times, flags = (
             batch.times.astype("<f8", copy=False).tobytes(),
             batch.flags.astype(np.uint8, copy=False).tobytes(),
         )
         first, last = int(covers[0, 0]), int(covers[-1, 1])
         runs, sequences, symbols = map(_numbers, (covers - first, batch.lines - first, batch.symbols.codes))
-        return cls(
-            first, last, runs, revision, arrived, sequences, keys, symbols, times, flags, origins, ids, raw, messages
-        )
+        columns = sequences, keys, symbols, times, flags, origins, ids, raw
+        return cls(first, last, runs, revision, arrived, *columns, messages, sources, levels, details)
 
     def batch(self) -> Batch:
-        ids, raw = (None if texts is None else _column(texts) for texts in (self.ids, self.raw))
+        optional = self.ids, self.raw, self.sources, self.details
+        ids, raw, sources, details = (None if texts is None else _column(texts) for texts in optional)
+        levels = None if self.levels is None else np.frombuffer(self.levels, np.uint8)
         times, flags = np.frombuffer(self.times, "<f8"), np.frombuffer(self.flags, np.uint8)
         lines = _array(self.sequences, np.int64) + self.first
         symbols = Column((), _array(self.symbols, np.int32))
-        return Batch(_column(self.keys), symbols, times, flags, _column(self.origins), lines, ids, raw)
+        keys, origins = _column(self.keys), _column(self.origins)
+        return Batch(
+            keys, symbols, times, flags, origins, lines, ids, raw, sources=sources, levels=levels, details=details
+        )
 
 
 def runs_of(sequences: Array) -> Runs:
-    """They must ascend."""
+    """Return the unbroken runs in ascending sequence numbers."""
     breaks = np.flatnonzero(np.diff(sequences) != 1)
     return np.column_stack([sequences[np.append(0, breaks + 1)], sequences[np.append(breaks, -1)]])
 
@@ -84,7 +95,7 @@ def _array(numbers: Numbers, kind: type) -> Array:
 
 
 def _texts(column: Column) -> Texts:
-    """Only the values that are used."""
+    """Encode a column with only the values that it uses."""
     codes, used = column.codes.astype(np.intp), np.zeros(len(column.values) + 1, np.bool_)
     used[codes if len(column.values) > 1 else 0] = True
     if used[:-1].all():
@@ -99,11 +110,13 @@ def _column(texts: Texts) -> Column:
 
 
 class Sequencer:
+    """Holds parts until all the input before them has come, and releases each event once, in the input's order."""
+
     def __init__(self, position: int = 0) -> None:
         self.position = self._released = position
-        """All input up to here has come."""
+        """All input up to this sequence number has come."""
         self._heard: Runs = np.array([[0, position]])
-        """All that has come. The first run ends at `position`."""
+        """These runs hold all that has come. The first ends at `position`."""
         self._held: list[tuple[Part, Batch]] = []
 
     @property
@@ -122,7 +135,7 @@ class Sequencer:
         self.position = int(self._heard[0, 1])
 
     def _unheard(self, batch: Batch) -> Batch:
-        """Without the messages that an earlier part stands for."""
+        """Return the batch without the messages that an earlier part stands for."""
         if not len(batch) or batch.lines[0] > self.furthest:
             return batch
         firsts, lasts = self._heard.T
@@ -130,7 +143,7 @@ class Sequencer:
         return batch if fresh.all() else batch[fresh]
 
     def release(self) -> tuple[Batch | None, list[Message], float | None]:
-        """The events that are next, any messages that came with them, and when the first of them arrived."""
+        """Return the events that are next, any messages that came with them, and when the first of them arrived."""
         span, self._released = [self._released + 1, self.position + 1], self.position
         if span[0] == span[1]:
             return None, [], None
@@ -142,7 +155,7 @@ class Sequencer:
         return batch, [messages[number] for number in sorted(messages)], min(part.arrived for part, _ in due)
 
     def state(self) -> State:
-        """Call it only after `release`."""
+        """Return the position and the held parts. Call it only after `release`."""
         return {"position": self.position, "held": msgspec.msgpack.encode([part for part, _ in self._held])}
 
     def restore(self, state: State) -> None:
@@ -152,15 +165,26 @@ class Sequencer:
 
 
 def _merged(pieces: list[Batch]) -> Batch | None:
-    """In the order of their messages."""
+    """Join the pieces in the order of their messages."""
     if len(pieces) < 2:
         return pieces[0] if pieces else None
     pieces.sort(key=lambda piece: int(piece.lines[0]))
-    names = [field.name for field in fields(Batch) if all(getattr(each, field.name) is not None for each in pieces)]
-    batch = Batch(**{name: _joined([getattr(each, name) for each in pieces]) for name in names})
+    names = [field.name for field in fields(Batch) if any(getattr(each, field.name) is not None for each in pieces)]
+    batch = Batch(**{name: _joined([_or_blank(each, name) for each in pieces]) for name in names})
     if all(one.lines[-1] < other.lines[0] for one, other in pairwise(pieces)):
         return batch
     return batch[np.argsort(batch.lines, kind="stable")]
+
+
+def _or_blank(batch: Batch, name: str) -> Any:
+    """Return the batch's column or, if it lacks it, one that says nothing about any row."""
+    if (column := getattr(batch, name)) is not None:
+        return column
+    if name == "levels":
+        return np.full(len(batch), NO_LEVEL, np.uint8)
+    if name in ("sources", "details"):
+        return Column((), np.full(len(batch), NOTHING, np.int32))
+    return Column.constant("", len(batch))
 
 
 def _joined(columns: Sequence[Any]) -> Any:

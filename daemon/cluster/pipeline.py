@@ -3,15 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
-from offbeat.daemon.cluster.blobs import swell
+from offbeat.daemon.cluster.blobs import decompress
 from offbeat.daemon.cluster.parts import Part, Sequencer
-from offbeat.daemon.pipeline import Pipeline, Recipe
+from offbeat.daemon.pipeline import Recipe, reporting_refusals, warn_of_changes
 from offbeat.daemon.read.reader import Reader, Rejection
 from offbeat.daemon.stream.durable import Durable
 from offbeat.daemon.stream.entries import Control, Refused, Rollback, Swap, Tick
@@ -19,6 +19,7 @@ from offbeat.online.batch import Batch, Column
 from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
 from offbeat.online.records import Output
+from offbeat.online.repeats import Repeats
 from offbeat.online.sharing.agreed import Agreed, Lesson
 from offbeat.online.sharing.bureau import Note
 from offbeat.online.sharing.member import Member
@@ -26,30 +27,29 @@ from offbeat.online.sharing.partitions import PARTITIONS, Place, partitions_of
 from offbeat.online.state import State
 
 LABELLED = PARTITIONS
-"""Stands for a partition in labelled strings, which go to every worker."""
+"""This stands for the partition of labelled strings, which go to every worker."""
 
 
-class Marks(Struct):
+class LogPositions(Struct):
     """How far a worker has come in what it follows, beside the input. All but `stamp` are sequence numbers."""
 
     log: int = 0
     stamp: tuple[int, int] = (0, 0)
-    """The term and number of its last entry of its own."""
+    """This is the term and number of the last entry that the worker wrote for itself."""
     commands: int = 0
     notes: int = 0
     automaton: int = 0
 
 
-class WorkerPipeline(Pipeline):
-    engine: Member
-    vocabulary: Agreed
+class WorkerPipeline:
+    """Puts a worker's parts in order, drops repeats and feeds its engine. It is deterministic, as `Pipeline` is."""
 
     def __init__(self, recipe: Recipe, on_reject: Callable[[Rejection], None], place: Place) -> None:
-        super().__init__(recipe, on_reject)
+        self.recipe, self._on_reject = recipe, on_reject
         self.reader = Reader(recipe.inputs, lambda _: None)  # The router has read each message, and reported on it.
-        self.sequencer, self.marks = Sequencer(), Marks()
+        self.repeats, self.sequencer, self.marks = Repeats(), Sequencer(), LogPositions()
         self.floors: Array | None = None
-        """After a change of layout: for each partition, the input that its old owner had applied."""
+        """After a change of layout, this holds for each partition the input that its old owner had applied."""
         self.arrived: float | None = None
         self.vocabulary = Agreed(self.reader.vocabulary())
         self.engine = Member(recipe.settings, self.vocabulary, place, scores=recipe.scores)
@@ -66,20 +66,27 @@ class WorkerPipeline(Pipeline):
             batch = batch[batch.lines > self.floors[partitions_in(batch, self.engine.classifies)]]
             self.floors = self.floors if self.floors.max() > self.sequencer.position else None
         symbols = Column(self.vocabulary.names, self.vocabulary.present(batch.symbols.codes))
-        return self._feed(replace(batch, symbols=symbols, lines=np.zeros(len(batch), np.int64)))
+        batch = replace(batch, symbols=symbols, lines=np.zeros(len(batch), np.int64))
+        return reporting_refusals(self.engine.feed(self.repeats.filter(batch)), self._on_reject)
 
     def state(self) -> State:
         marks = msgspec.to_builtins(self.marks)
-        return super().state() | {
-            "worker": {"sequencer": self.sequencer.state(), "marks": marks, "floors": self.floors}
+        return {
+            "recipe": msgspec.to_builtins(self.recipe),
+            "reader": self.reader.state(),
+            "repeats": self.repeats.state(),
+            "engine": self.engine.state(),
+            "worker": {"sequencer": self.sequencer.state(), "marks": marks, "floors": self.floors},
         }
 
     def restore(self, state: State) -> None:
-        """It also takes the state of a daemon on MQTT, or of `train`."""
-        super().restore(state)
+        """Go on from a worker's state, or from that of a daemon on MQTT or of `train`."""
+        warn_of_changes(self.engine.restore(state["engine"]), Recipe.of(state), self.recipe)
+        self.reader.restore(state["reader"])
+        self.repeats.restore(state["repeats"])
         if worker := state.get("worker"):
             self.sequencer.restore(worker["sequencer"])
-            self.marks, self.floors = msgspec.convert(worker["marks"], Marks), worker["floors"]
+            self.marks, self.floors = msgspec.convert(worker["marks"], LogPositions), worker["floors"]
 
 
 def partitions_in(batch: Batch, classifies: bool) -> Array:
@@ -90,46 +97,56 @@ def partitions_in(batch: Batch, classifies: bool) -> Array:
 
 
 class Parts(Struct, tag="parts"):
+    """An entry with events of this worker's keys."""
+
     parts: list[Part]
     skip: bool = False
-    """Their events crash the engine."""
+    """If this is true their events crash the engine, and are left out."""
 
     def apply(self, pipeline: WorkerPipeline) -> Output:
         return pipeline.take(self.parts, skip=self.skip)
 
 
-class Lessons(Struct, tag="lessons"):
+class VocabularyUpdates(Struct, tag="lessons"):
+    """An entry with new symbols or lines, in the order that all workers have agreed on."""
+
     lessons: list[Lesson]
 
     def apply(self, pipeline: WorkerPipeline) -> Output:
-        for lesson in self.lessons:
-            pipeline.engine.teach(lesson)
+        for update in self.lessons:
+            pipeline.engine.teach(update)
         return Output()
 
 
 class Share(Struct, tag="share"):
+    """An entry with all the counts of one peer, which replace those that it sent before."""
+
     revision: int
     data: bytes
 
     def apply(self, pipeline: WorkerPipeline) -> Output:
         try:
-            pipeline.engine.merge(swell(self.data))
+            pipeline.engine.merge(decompress(self.data))
         except InputError as error:
             raise Refused(str(error)) from error
         return Output()
 
 
-class Automaton(Struct, tag="automaton"):
+class PooledAutomaton(Struct, tag="automaton"):
+    """An entry with the automaton that worker 0 has compacted from the samples of all workers."""
+
     revision: int
     data: bytes
     sequence: int
 
     def apply(self, pipeline: WorkerPipeline) -> Output:
         pipeline.marks.automaton = self.sequence
-        return pipeline.engine.swap(swell(self.data))
+        return pipeline.engine.swap(decompress(self.data))
 
 
 class Notes(Struct, tag="notes"):
+    """An entry with the workers' findings, from which worker 0 makes alerts and incidents."""
+
     notes: list[Note]
     sequence: int
 
@@ -139,6 +156,8 @@ class Notes(Struct, tag="notes"):
 
 
 class Ordered(Struct, tag="ordered"):
+    """An entry with a command or a rollback whose signature has been checked."""
+
     what: Control | Rollback
     sequence: int
 
@@ -147,10 +166,12 @@ class Ordered(Struct, tag="ordered"):
         return self.what.apply(pipeline)
 
 
-Step: TypeAlias = Parts | Lessons | Share | Automaton | Notes | Ordered | Tick | Swap
+Step: TypeAlias = Parts | VocabularyUpdates | Share | PooledAutomaton | Notes | Ordered | Tick | Swap
 
 
 class Logged(Struct):
+    """One step with its place in the worker's log. This is what the state folder's journal holds."""
+
     step: Step
     log: int
     stamp: tuple[int, int]
@@ -160,27 +181,31 @@ class Logged(Struct):
         return self.step.apply(pipeline)
 
 
-class WorkerDurable(Durable):
-    """The state folder is a worker's cache. It saves reading the log again, and sending output twice."""
+class WorkerFormat:
+    """The entries in a worker's state folder. It is a cache that saves reading the log again, and sending twice."""
 
-    pipeline: WorkerPipeline
-    _decode = staticmethod(msgspec.msgpack.Decoder(Logged).decode)  # type: ignore[assignment]
+    synced = False  # What a power cut takes from the folder is still in the log.
+    _decoder = msgspec.msgpack.Decoder(Logged)
 
-    def __init__(
-        self, folder: Path, recipe: Recipe, on_reject: Callable[[Rejection], None], place: Place, receivers: list[str]
-    ) -> None:
+    def __init__(self, place: Place) -> None:
         self._place = place
-        super().__init__(folder, recipe, on_reject, receivers=receivers)
-        self.journal.db.execute("PRAGMA synchronous = NORMAL")  # What a power cut takes from it is in the log.
 
-    def commit(self, entry: Any, receipts: Any = None) -> None:
-        if isinstance(entry.step, Tick):
-            self.settle()
-        super().commit(entry)
+    def pipeline(self, recipe: Recipe, on_reject: Callable[[Rejection], None], path: Path | None) -> WorkerPipeline:
+        return WorkerPipeline(recipe, on_reject, self._place)
 
-    def _new_pipeline(self, recipe: Recipe, path: Path | None) -> WorkerPipeline:
-        return WorkerPipeline(recipe, self._reject, self._place)
+    def decode(self, data: bytes) -> Logged:
+        return self._decoder.decode(data)
 
-    def _without(self, entry: Any, part: int) -> Any:
+    def is_tick(self, entry: Logged) -> bool:
+        return isinstance(entry.step, Tick)
+
+    def parts(self, entry: Logged) -> Sequence[Logged]:
+        return [entry]
+
+    def without(self, entry: Logged, part: int) -> Logged:
+        """The entry keeps its place in the log, and parts still count as having come."""
         rest = Parts(entry.step.parts, skip=True) if isinstance(entry.step, Parts) and not entry.step.skip else None
-        return msgspec.structs.replace(entry, step=rest or Lessons([]))
+        return msgspec.structs.replace(entry, step=rest or VocabularyUpdates([]))
+
+
+WorkerDurable: TypeAlias = Durable[WorkerPipeline]

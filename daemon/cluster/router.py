@@ -1,27 +1,19 @@
-"""Reads input messages, and sends each worker the events of its keys.
-
-The routers take turns on one consumer, and acknowledge nothing. If one dies with messages in hand, every worker finds
-a gap in its parts, and reads those messages for itself. That also mends whatever an election makes the consumer skip.
-
-A reader that remembers earlier messages, as those of devices do, cannot take turns. Then each worker reads it all.
-"""
+"""Reads the events out of input messages, and writes to each worker's log those of its keys."""
 
 import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from offbeat.daemon.cluster.history import Syllabus
-from offbeat.daemon.cluster.logbook import Writer
-from offbeat.daemon.cluster.parts import Part, Runs, runs_of
+from offbeat.daemon.cluster.history import VocabularyLog
+from offbeat.daemon.cluster.log import LogWriter
+from offbeat.daemon.cluster.parts import Part, Runs
 from offbeat.daemon.cluster.pipeline import LABELLED, WorkerPipeline, partitions_in
-from offbeat.daemon.cluster.streams import Streams
-from offbeat.daemon.cluster.subjects import topic_reader
-from offbeat.daemon.cluster.tap import Delivery
 from offbeat.daemon.read.reader import Message, Reader
 from offbeat.daemon.stream.report import Troubles
 from offbeat.daemon.tasks import in_thread
@@ -32,63 +24,55 @@ from offbeat.online.sharing.echoes import Census, with_echoes
 log = logging.getLogger(__name__)
 
 
+class Coverage(NamedTuple):
+    """Where a group of messages stands in the input stream."""
+
+    sequences: list[int]
+    """These are the messages' sequence numbers."""
+    runs: Runs
+    """The group stands for all these messages, including those that are gone or on other topics."""
+    arrived: float
+    for_all: bool
+    """If this is false, the group is only for the worker that read it."""
+
+
 class Router:
+    """Turns groups of messages into parts, once the workers have agreed on an id for each symbol in them."""
+
     def __init__(
-        self, streams: Streams, pipeline: WorkerPipeline, writer: Writer, syllabus: Syllabus, troubles: Troubles
+        self, pipeline: WorkerPipeline, writer: LogWriter, vocabulary_log: VocabularyLog, troubles: Troubles
     ) -> None:
-        self._writer, self._syllabus, self._troubles = writer, syllabus, troubles
+        self._writer, self._vocabulary_log, self._troubles = writer, vocabulary_log, troubles
         self._place, self._classifies = pipeline.engine.place, pipeline.engine.classifies
         self._owners = self._place.owners(np.arange(LABELLED + 1)).astype(np.int16)
-        self._topic_of = topic_reader(streams.filters)
         self.reader = Reader(pipeline.recipe.inputs, troubles.reject)
         self.vocabulary = Agreed(self.reader.vocabulary())
-        """It runs ahead of the engine's. Hold `turn` to use it."""
+        """This runs ahead of the engine's vocabulary. Hold `turn` to use it."""
         self.vocabulary.restore(pipeline.vocabulary.state())
         self.turn, self._census = asyncio.Lock(), Census()
-        self.messages = 0
-
-    async def deal(self, deliveries: list[Delivery]) -> None:
-        """To all workers."""
-        if deliveries:
-            deliveries = sorted({each.sequence: each for each in deliveries}.values())
-            covers = runs_of(np.array([each.sequence for each in deliveries]))
-            await self._route(deliveries, covers, range(self._place.workers))
-
-    async def keep(self, deliveries: list[Delivery], after: int, through: int) -> None:
-        """To this worker alone. These are all the messages that there are in the range."""
-        if lost := through - after - len(deliveries):
-            advice = "raise its limits, or keep the workers running"
-            self._troubles.drop("broker", lost, f"{lost:,} messages left the input stream unread: {advice}")
-        await self._route(
-            deliveries, np.array([[after + 1, through]]), range(self._place.worker, self._place.worker + 1)
-        )
 
     async def catch_up(self, revision: int) -> None:
-        """Hold `turn`."""
-        await self._learn(await self._syllabus.between(self.vocabulary.revision, revision))
+        """Bring the vocabulary up to a revision. The caller must hold `turn`."""
+        await self._learn(await self._vocabulary_log.between(self.vocabulary.revision, revision))
 
-    async def _route(self, deliveries: list[Delivery], covers: Runs, workers: range) -> None:
+    async def route(self, messages: list[Message], coverage: Coverage) -> None:
+        """Return once the logs have their parts."""
+        place, numbered = self._place, list(zip(coverage.sequences, messages, strict=True))
+        workers = range(place.workers) if coverage.for_all else range(place.worker, place.worker + 1)
         async with self.turn:
-            make = partial(self._parts, covers, workers, deliveries[0].time if deliveries else 0.0)
-            batch, numbered, parts = await in_thread(partial(self._first_try, deliveries, make))
+            make = partial(self._parts, coverage.runs, workers, coverage.arrived)
+            batch, numbered, parts = await in_thread(partial(self._first_try, numbered, make))
             while not isinstance(parts, dict):
-                await self._learn(await self._syllabus.propose(self.vocabulary.revision, parts))
+                await self._learn(await self._vocabulary_log.propose(self.vocabulary.revision, parts))
                 parts = await in_thread(partial(make, batch, numbered))
         await asyncio.gather(*(self._writer.send(worker, part) for worker, part in parts.items()))
-        self.messages += len(numbered)
 
-    async def _learn(self, lessons: list[Lesson]) -> None:
-        await in_thread(lambda: list(map(self.vocabulary.learn, lessons)))
+    async def _learn(self, updates: list[Lesson]) -> None:
+        await in_thread(lambda: list(map(self.vocabulary.learn, updates)))
 
     def _first_try(
-        self, deliveries: list[Delivery], make: Callable[..., dict[int, bytes] | list[str]]
+        self, numbered: list[tuple[int, Message]], make: Callable[..., dict[int, bytes] | list[str]]
     ) -> tuple[Batch, list[tuple[int, Message]], dict[int, bytes] | list[str]]:
-        # The stream's timestamp is the time of arrival, however long ago that was, so no message counts as delayed.
-        numbered = [
-            (sequence, Message(topic, data, time, False))
-            for sequence, subject, data, time in deliveries
-            if (topic := self._topic_of(subject)) is not None
-        ]
         try:
             batch = self._read(numbered)
         except Exception:
@@ -113,7 +97,7 @@ class Router:
     def _parts(
         self, covers: Runs, workers: range, arrived: float, batch: Batch, numbered: list[tuple[int, Message]]
     ) -> dict[int, bytes] | list[str]:
-        """Each worker's part or, if there are new symbols, the lesson that must come first."""
+        """Return each worker's part or, if there are new symbols, the values that must be agreed on first."""
         if isinstance(ids := self.vocabulary.ids(batch.symbols), list):
             return ids
         batch, kept = replace(batch, symbols=Column((), ids)), numbered if self.reader.remembers else []

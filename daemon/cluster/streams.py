@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from offbeat.daemon.cluster.jetstream import NO_STREAM, JetStream, Refusal
-from offbeat.daemon.cluster.subjects import WORK, covers, overlap, subject_of
+from offbeat.daemon.bus.jetstream import NO_STREAM, JetStream, JetStreamError
+from offbeat.daemon.bus.subjects import WORK, covers, overlap, subject_of
 from offbeat.daemon.options import DaemonOptions
 from offbeat.online.errors import SettingError
 
@@ -17,10 +17,12 @@ _WEEK = 7 * 86400 * 10**9
 _LEAST = 1 << 20
 _NO_ROOM, _NO_PEERS, _IN_USE, _OVERLAP, _NOT_CLUSTERED = 10047, 10005, 10058, 10065, 10074
 _NEVER = (10002, 10027, 10039, 10052, 10076, 10113)
-"""The account's limits, or a server without JetStream."""
+"""These errors come from the account's limits, or from a server without JetStream."""
 
 
-class Streams:
+class ClusterStreams:
+    """Names the JetStream streams and subjects of one offbeat stream, and creates those that are missing."""
+
     def __init__(self, js: JetStream, name: str, topics: Sequence[str], options: DaemonOptions) -> None:
         self.js, self.name, self._options = js, name, options
         self.filters = [subject_of(topic, "--topic", wild=True) for topic in topics]
@@ -49,7 +51,7 @@ class Streams:
                 await self._create(f"offbeat-{self.name}-{part}", free, (), **limits)
 
     async def bounds(self, stream: str) -> tuple[int, int]:
-        """The stream holds the messages after the first of these, up to the second."""
+        """Return the sequence number before the stream's first message, and that of its last."""
         state = (await self.js.api(f"STREAM.INFO.{stream}"))["state"]
         return max(state["first_seq"] - 1, 0), state["last_seq"]
 
@@ -68,7 +70,7 @@ class Streams:
     async def _capturing(self, subject: str) -> list[str]:
         try:
             return list((await self.js.api("STREAM.NAMES", _NEVER, subject=subject))["streams"] or [])
-        except Refusal as refusal:
+        except JetStreamError as refusal:
             raise SettingError(f"{self.js.address}: {refusal}") from None
 
     async def _create(self, name: str, subjects: list[str], covering: Sequence[str] = (), **limits: int) -> Any:
@@ -78,7 +80,7 @@ class Streams:
             try:
                 final = (*_NEVER, _NO_ROOM, _IN_USE, _OVERLAP, _NOT_CLUSTERED, _NO_PEERS)
                 await self.js.api(f"STREAM.CREATE.{name}", final, **config)
-            except Refusal as refusal:
+            except JetStreamError as refusal:
                 await self._adapt(config, refusal)
         if lacking := [each for each in covering or subjects if not any(covers(s, each) for s in found["subjects"])]:
             raise SettingError(f"the JetStream stream {name} does not capture {lacking[0]}: add it to its subjects")
@@ -86,7 +88,7 @@ class Streams:
             log.warning("JetStream has little room, so %s keeps only %.0f MB", name, found["max_bytes"] / 1e6)
         return found
 
-    async def _adapt(self, config: dict[str, Any], refusal: Refusal) -> None:
+    async def _adapt(self, config: dict[str, Any], refusal: JetStreamError) -> None:
         cramped = refusal.code == _NO_ROOM or "insufficient storage" in str(refusal)
         if refusal.code == _NOT_CLUSTERED and not self._options.replicas:
             config["num_replicas"] = 1
@@ -98,6 +100,6 @@ class Streams:
             raise SettingError(f"cannot create the JetStream stream {config['name']}: {refusal}")
 
     async def _find(self, name: str) -> Any:
-        with suppress(Refusal):
+        with suppress(JetStreamError):
             return {"subjects": []} | (await self.js.api(f"STREAM.INFO.{name}", [NO_STREAM]))["config"]
         return None

@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Callable
 from functools import lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from offbeat.daemon.page.graphs import Traffic
 from offbeat.daemon.page.views import Comparison, ModelGraphs, learned
 from offbeat.daemon.stream.published import Published
-from offbeat.daemon.stream.worker import Worker
+from offbeat.daemon.stream.thread import EngineThread
 from offbeat.daemon.tasks import in_thread
 from offbeat.online.engine import Engine
 from offbeat.online.errors import InputError
@@ -23,8 +23,8 @@ T = TypeVar("T")
 class ModelViews:
     """This caches the page's graphs of a stream. It uses the last published model, and so costs the engine nothing."""
 
-    def __init__(self, worker: Worker, published: Published) -> None:
-        self._worker, self._published = worker, published
+    def __init__(self, thread: EngineThread[Any], published: Published) -> None:
+        self._thread, self._published = thread, published
         self._turn = asyncio.Lock()
         self._traffic = lru_cache(2)(lambda packed: packed and Traffic.of(loads(packed)))
         self._picture = lru_cache(1)(lambda *packed: ModelGraphs.of(*map(self._traffic, packed)))
@@ -37,7 +37,7 @@ class ModelViews:
     async def comparison(self, old: int, new: int | None) -> Comparison:
         """With no `new`, up to the present model."""
         packed = self._published.edition.packed
-        names = await self._worker.call(lambda: tuple(self._worker.engine.vocabulary.names))
+        names = await self._thread.call(lambda: tuple(self._thread.engine.vocabulary.names))
 
         def job() -> Comparison:
             present = self._traffic(packed.get("suffix")) or self._traffic(packed.get("automaton"))
@@ -59,6 +59,6 @@ class ModelViews:
         """
         alphabet = Alphabet()
         alphabet.names = list(names)
-        engine = Engine(replace(self._worker.durable.pipeline.recipe.settings, algorithm="edsm"), alphabet)
-        engine.roll_back(self._worker.durable.versions.load(version))
+        engine = Engine(replace(self._thread.durable.pipeline.recipe.settings, algorithm="edsm"), alphabet)
+        engine.roll_back(self._thread.durable.versions.load(version))
         return learned(engine)

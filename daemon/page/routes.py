@@ -31,7 +31,7 @@ _views: WeakKeyDictionary[Stream, _Views] = WeakKeyDictionary()
 
 def _views_of(stream: Stream) -> _Views:
     if stream not in _views:
-        _views[stream] = _Views(History(), ModelViews(stream.worker, stream.chores.published))
+        _views[stream] = _Views(History(), ModelViews(stream.thread, stream.maintenance.published))
     return _views[stream]
 
 
@@ -41,7 +41,7 @@ async def sampling(app: web.Application) -> AsyncIterator[None]:
     async def sample() -> None:
         while True:
             for stream in app[STREAMS].values():
-                taken = StatusSample.of(stream.worker.durable.status, time.time(), stream.troubles.rejected.total())
+                taken = StatusSample.of(stream.thread.durable.status, time.time(), stream.troubles.rejected.total())
                 _views_of(stream).history.add(taken, time.monotonic())
             await asyncio.sleep(0.25)
 
@@ -64,13 +64,13 @@ async def _page(_request: web.Request) -> web.Response:
 
 @routes.get("/api/streams/{stream}/records")
 async def _records(request: web.Request) -> web.Response:
-    return reply(listing(*stream_of(request).worker.durable.archive.after(_number(request, "after") or 0)))
+    return reply(listing(*stream_of(request).thread.durable.archive.after(_number(request, "after") or 0)))
 
 
 @routes.get("/api/streams/{stream}/{kind:alert|incident}s/{id}")
 async def _record(request: web.Request) -> web.Response:
     kind = request.match_info["kind"]
-    if record := stream_of(request).worker.durable.archive.find(kind, request.match_info["id"]):
+    if record := stream_of(request).thread.durable.archive.find(kind, request.match_info["id"]):
         return web.Response(body=record, content_type="application/json")
     raise web.HTTPNotFound(text=f"there is no such {kind} among the latest\n")
 

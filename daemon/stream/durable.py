@@ -15,25 +15,24 @@ Nothing here is safe to call from two threads at once, except the job that `chec
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Generic, Literal, NamedTuple, TypeAlias
 
 import msgspec
 
 from offbeat.daemon.memory import give_back
-from offbeat.daemon.pipeline import Pipeline, Recipe
+from offbeat.daemon.pipeline import Recipe
 from offbeat.daemon.read.reader import Rejection
-from offbeat.daemon.stream import entries
-from offbeat.daemon.stream.entries import Entry, Refused
+from offbeat.daemon.stream.entries import Applicable, EntryFormat, LocalFormat, P, Refused
 from offbeat.online.errors import StateError
 from offbeat.online.records import Output, Status
 from offbeat.storage.archive import Archive
 from offbeat.storage.checkpoints import Checkpoint, Checkpoints
+from offbeat.storage.crashes import WHOLE, CrashTracker
 from offbeat.storage.journal import Journal, Receipts
 from offbeat.storage.outbox import Queue, discard
-from offbeat.storage.suspect import WHOLE, Suspect
 from offbeat.storage.versions import Version, Versions
 
 log = logging.getLogger(__name__)
@@ -61,12 +60,13 @@ class _Poisoned(Exception):
     pass
 
 
-class Durable(ExitStack):
-    pipeline: Pipeline
+class Durable(ExitStack, Generic[P]):
+    """A pipeline together with the journal, checkpoints, model versions and outbox in its stream's folder."""
+
+    pipeline: P
     position: int
     status: Status
-    """The engine's, after the last entry. Any thread may read it."""
-    _decode = staticmethod(entries.decode)
+    """This is the engine's status after the last entry. Any thread may read it."""
 
     def __init__(
         self,
@@ -76,12 +76,15 @@ class Durable(ExitStack):
         *,
         receivers: Sequence[str] | None = None,
         path: Path | None = None,
+        entry_format: EntryFormat[P] | None = None,
     ) -> None:
         """Recovers the stream in `folder`, whose lock the caller holds, and goes on under `recipe`.
 
         Each of the `receivers` gets a queue of incidents in the outbox. None leaves them as they were.
+        `path` is a file that the pipeline will read. The default `entry_format` is that of a daemon that runs alone.
         """
         super().__init__()
+        self._format: EntryFormat[Any] = entry_format or LocalFormat()
         self._recipe, self._on_reject, self._path = recipe, on_reject, path
         self._checkpoints, self.versions = Checkpoints(folder), Versions(folder)
         self._recovering, self._trim = False, 0
@@ -90,10 +93,10 @@ class Durable(ExitStack):
         self.bus_memory: dict[str, Any] | None = None
         """The caller keeps these two up to date, and `settle` stores them."""
         self.replay_seconds, self.replay_bytes = 0.0, 0
-        """What a recovery would have to do again."""
+        """A recovery would have this much work to do again."""
         with ExitStack() as opened:
-            self.journal = opened.enter_context(closing(Journal(folder)))
-            self._suspect = opened.enter_context(closing(Suspect(folder)))
+            self.journal = opened.enter_context(closing(Journal(folder, synced=self._format.synced)))
+            self._crashes = opened.enter_context(closing(CrashTracker(folder)))
             self._emitted: int = self.journal.fact("emitted", 0)
             self._routes = BUS_ROUTES | dict.fromkeys(self._enrol(receivers), _RECEIVER_ROUTE)
             self.outbox = {name: Queue(self.journal, name, route.limit) for name, route in self._routes.items()}
@@ -102,19 +105,23 @@ class Durable(ExitStack):
                 self.rebase()
             self.push(opened.pop_all())
 
-    def commit(self, entry: Entry, receipts: Receipts | None = None) -> None:
-        """Raises OSError, and changes nothing, if the disk will not take it. Otherwise `apply` must follow."""
-        data = entries.encode(entry)
+    def commit(
+        self, entry: Applicable[P], receipts: Receipts | None = None, facts: Mapping[str, Any] | None = None
+    ) -> None:
+        """Put an entry in the journal. Raises OSError, and changes nothing, if that fails. Else `apply` must follow."""
+        data = msgspec.msgpack.encode(entry)
         with self.journal.transaction():
             self.journal.put(self.position + 1, data)
             if receipts:
                 self.journal.put_receipts(receipts)
-            if isinstance(entry, entries.Tick):  # Settling here saves a sync.
+            for name, value in (facts or {}).items():
+                self.journal.put_fact(name, value)
+            if self._format.is_tick(entry):  # Settling here saves a sync.
                 self._settle()
         self.position += 1
         self.replay_bytes += len(data)
 
-    def apply(self, entry: Entry) -> None:
+    def apply(self, entry: Applicable[P]) -> None:
         started = time.thread_time()
         try:
             self._emit(self._perform(entry))
@@ -160,15 +167,12 @@ class Durable(ExitStack):
         learned, events = engine.learned(), engine.status().events
         return lambda: self.versions.save(learned, events=events, reason=reason)
 
-    def _new_pipeline(self, recipe: Recipe, path: Path | None) -> Pipeline:
-        """A worker on NATS has a pipeline and entries of its own, so it replaces this, `_decode` and `_without`."""
-        return Pipeline(recipe, self._reject, path=path)
-
-    def _without(self, entry: Entry, part: int) -> Entry:
-        return entries.without(entry, part)
+    def _new_pipeline(self, recipe: Recipe, path: Path | None) -> P:
+        pipeline: P = self._format.pipeline(recipe, self._reject, path)
+        return pipeline
 
     def _enrol(self, receivers: Sequence[str] | None) -> Sequence[str]:
-        """What waited for a receiver that is no longer wanted would be stale if it ever came back."""
+        """Store which receivers there are. Drop the queue of one that is gone, as it would be stale on its return."""
         before: list[str] = self.journal.fact("receivers", [])
         if receivers is None or list(receivers) == before:
             return before
@@ -188,8 +192,8 @@ class Durable(ExitStack):
         self.journal.trim_receipts(self.settled_receipts)
         self.journal.trim(self._trim)
 
-    def _perform(self, entry: Entry) -> list[tuple[str, bytes]]:
-        """All the work in which an entry could prove poisonous. Returns its records, by queue."""
+    def _perform(self, entry: Applicable[P]) -> list[tuple[str, bytes]]:
+        """Do all the work in which an entry could prove poisonous, and return its records by queue."""
         output = entry.apply(self.pipeline)
         self.status = self.pipeline.engine.status()
         return self._routed(output)
@@ -214,7 +218,7 @@ class Durable(ExitStack):
             self._on_reject(rejection)
 
     def _recover(self) -> Recipe | None:
-        """Returns the recipe of the checkpoint, if there was one."""
+        """Rebuild the pipeline, and return the recipe of the checkpoint if there was one."""
         self._recovering = True
         while True:
             with suppress(_Poisoned):
@@ -240,7 +244,7 @@ class Durable(ExitStack):
             if position != self.position + 1:
                 log.warning("%s lacks entries, whose events are lost", self.journal.path)
             self.position = position
-            self._replay(self._decode(data))
+            self._replay(self._format.decode(data))
             self.replay_bytes += len(data)
         self.replay_seconds = time.thread_time() - started
         if (recipe, path) != (self._recipe, self._path):
@@ -249,25 +253,25 @@ class Durable(ExitStack):
         self.status = self.pipeline.engine.status()
         return stored
 
-    def _replay(self, entry: Entry) -> None:
-        if (guilty := self._suspect.guilty_part(self.position)) is not None:
+    def _replay(self, entry: Applicable[P]) -> None:
+        if (guilty := self._crashes.guilty_part(self.position)) is not None:
             entry = self._quarantine(entry, guilty)
-        parts = enumerate(entries.parts(entry)) if self._suspect.is_at(self.position) else [(WHOLE, entry)]
+        parts = enumerate(self._format.parts(entry)) if self._crashes.is_at(self.position) else [(WHOLE, entry)]
         items = []
         for number, part in parts:
             try:
-                with self._suspect.attempt(self.position, number), suppress(Refused):
+                with self._crashes.attempt(self.position, number), suppress(Refused):
                     items += self._perform(part)
             except Exception as error:
                 raise _Poisoned from error
         self._emit(items)
 
-    def _quarantine(self, entry: Entry, part: int) -> Entry:
-        path = self._suspect.quarantine(self.position, part, entries.encode(entries.parts(entry)[part]))
-        self._suspect.release()
-        rest = self._without(entry, part)
+    def _quarantine(self, entry: Applicable[P], part: int) -> Applicable[P]:
+        path = self._crashes.quarantine(self.position, part, msgspec.msgpack.encode(self._format.parts(entry)[part]))
+        self._crashes.release()
+        rest = self._format.without(entry, part)
         with self.journal.transaction():
-            self.journal.put(self.position, entries.encode(rest))
+            self.journal.put(self.position, msgspec.msgpack.encode(rest))
         self.quarantined += 1
         log.error("one input kept crashing the engine, and is skipped. Please report it: it is kept in %s", path)
         return rest

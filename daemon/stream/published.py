@@ -12,21 +12,25 @@ from offbeat.daemon.snapshots import Manifest, Name, Snapshot
 from offbeat.online.automata.compare import compare
 from offbeat.online.errors import InputError
 from offbeat.storage.models import dumps, loads
-from offbeat.storage.shelf import Shelf
+from offbeat.storage.numbered_files import NumberedFiles
 
 
 class Edition(NamedTuple):
+    """A manifest, with the bytes of each model that it lists."""
+
     manifest: Manifest
     packed: dict[str, bytes]
 
 
 class Published:
+    """Holds a stream's latest edition of models, and makes the next when one of them changes."""
+
     def __init__(self, stream_folder: Path, stream: str) -> None:
-        self._shelf = Shelf(stream_folder / "published")
+        self._files = NumberedFiles(stream_folder / "published")
         self.edition = Edition(Manifest(stream=stream, version=0, time=0, snapshots={}), {})
-        for number in self._shelf.numbers():
+        for number in self._files.numbers():
             with suppress(InputError):  # Nothing is lost with it: the next edition comes from the engine.
-                manifest, packed = self._shelf.load(number)
+                manifest, packed = self._files.load(number)
                 self.edition = Edition(msgspec.convert({**manifest, "stream": stream}, Manifest), packed)
 
     def update(self, models: dict[Name, Any], events: int) -> None:
@@ -43,13 +47,13 @@ class Published:
                 packed[name] = data
         if packed != old.packed:
             manifest = Manifest(stream=old.manifest.stream, version=version, time=time.time(), snapshots=snapshots)
-            newest = self._shelf.add(msgspec.to_builtins(manifest), packed)
+            newest = self._files.add(msgspec.to_builtins(manifest), packed)
             self.edition = Edition(manifest, packed)
-            for number in set(self._shelf.numbers()) - {newest}:
-                self._shelf.remove(number)
+            for number in set(self._files.numbers()) - {newest}:
+                self._files.remove(number)
 
 
 def _change(packed: bytes, new: Any) -> dict[str, Any] | None:
-    """None where the stream has changed to a learner of another kind."""
+    """Compare a model with the one before. The result is None if the stream has changed to another kind of learner."""
     old = loads(packed)
     return msgspec.to_builtins(compare(old, new)) if type(old) is type(new) else None

@@ -24,7 +24,7 @@ class Delivery(msgspec.Struct):
     delivered: int = 0
     failures: int = 0
     problem: str | None = None
-    """Why the last attempt failed, if it did."""
+    """This says why the last attempt failed, if it did."""
 
 
 class Report(Status, tag="status", kw_only=True):
@@ -38,7 +38,7 @@ class Report(Status, tag="status", kw_only=True):
     backlog_seconds: float
     messages: int
     repeats: int
-    """Redelivered messages, and events whose --id had been seen."""
+    """This counts redelivered messages, and events whose --id had been seen."""
     rejected: dict[str, int]
     last_rejection: str | None
     dropped: dict[Loss, int]
@@ -48,14 +48,16 @@ class Report(Status, tag="status", kw_only=True):
     topics: tuple[str, ...]
     false_alarms: float
     model_version: int
-    """That of the manifest of snapshots."""
+    """This is the version of the manifest of snapshots."""
     receivers: dict[str, Delivery]
     worker: int = 0
     workers: int = 1
-    """Of several, each counts its own events and sessions, and worker 0 has all the alerts and incidents."""
+    """Where there are several, each counts its own events and sessions, and worker 0 has all alerts and incidents."""
 
 
 class Histogram:
+    """Counts latencies in the buckets that the metrics show."""
+
     BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, math.inf)
 
     def __init__(self) -> None:
@@ -74,6 +76,7 @@ class Troubles(Throttle):
 
     def __init__(self, stream: str) -> None:
         super().__init__(log, stream)
+        self.stream = stream
         self.rejected: Counter[str] = Counter()
         self.dropped: Counter[Loss] = Counter()
         self.last_rejection: str | None = None

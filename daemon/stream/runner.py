@@ -1,200 +1,137 @@
-"""A running stream: takes messages from its bus through the commit order, keeps its clock, and stops cleanly."""
+"""A running stream: joins its inputs, its journal and its outputs, keeps its clock, and stops cleanly."""
 
 import asyncio
-import copy
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 import msgspec
 
-from offbeat.daemon.bus.base import Bus, Group, Undelivered
-from offbeat.daemon.config import StreamConfig
-from offbeat.daemon.receivers.base import Receiver
-from offbeat.daemon.stream.chores import Chores
-from offbeat.daemon.stream.durable import BUS_ROUTES, Durable
-from offbeat.daemon.stream.entries import Control, Messages, Tick
+from offbeat.daemon.inputs.base import Group, InputStatus, StreamInput
+from offbeat.daemon.outputs.base import Feed, StreamOutput
+from offbeat.daemon.stream.entries import Control, Tick
+from offbeat.daemon.stream.journal import StreamJournal
+from offbeat.daemon.stream.maintenance import Maintenance
 from offbeat.daemon.stream.published import Published
-from offbeat.daemon.stream.publisher import Publisher
-from offbeat.daemon.stream.report import Histogram, Report, Troubles
-from offbeat.daemon.stream.worker import Worker
-from offbeat.daemon.tasks import first_of
+from offbeat.daemon.stream.report import Report
+from offbeat.daemon.stream.setup import StreamSetup
+from offbeat.daemon.tasks import all_of, first_of
 from offbeat.online.commands import Command
 
 log = logging.getLogger(__name__)
 
 TICK = 1.0
-PACE = 0.004
-WORTH_COMMITTING = 16 << 10
-"""A commit has a fixed cost. So the next waits for about this many bytes, but no longer than PACE after the last."""
-_FAREWELL = 3.0
-"""How long a stream that is stopping waits for the broker to take its last output."""
+_LATE_TICK = 5 * TICK
+"""A tick that comes this late means that offbeat itself stood still."""
+_INPUT_GRACE, _OUTPUT_GRACE = 9.0, 6.0
+"""A stream that is stopping gives its inputs this long to deliver what they have, and then its outputs."""
 
 
 class Stream:
+    """One named stream. It stops in the order in which events flow: inputs, outputs, and then the journal."""
+
     def __init__(
         self,
-        config: StreamConfig,
+        setup: StreamSetup,
         folder: Path,
-        durable: Durable,
-        bus: Bus,
-        troubles: Troubles,
-        receivers: Sequence[Receiver] = (),
-        worker: Worker | None = None,
+        inputs: Mapping[str, StreamInput],
+        journal: StreamJournal,
+        outputs: Sequence[StreamOutput],
     ) -> None:
-        self.receivers = receivers
-        self.name, self.config, self.bus, self.troubles = config.name, config, bus, troubles
-        self.worker, self._durable = worker or Worker(durable), durable
-        self.chores = Chores(self.worker, Published(folder, self.name), config.options, troubles)
-        as_msgpack = config.options.out_format == "msgpack"
-        self._publisher = Publisher(bus, self.worker, self.chores, troubles, as_msgpack=as_msgpack)
-        self._downtime = max(time.time() - durable.journal.last_written, 0)
-        self._drained = asyncio.Event()
-        self._taking, self._messages = False, 0
-        self.stalled: str | None = None
-        """Why the journal cannot be written."""
-        self.latency = Histogram()
+        self.name, self.config, self.troubles = setup.config.name, setup.config, setup.troubles
+        self._inputs, self._journal, self._outputs = inputs, journal, outputs
+        self.thread, self._durable = journal.thread, journal.thread.durable
+        published = Published(folder, self.name)
+        self.maintenance = Maintenance(self.thread, journal.record, published, self.config.options, self.troubles)
+        self.feed = Feed(self.thread, self.maintenance, self.report)
+        self._downtime = max(time.time() - self._durable.journal.last_written, 0)
+        self._messages = 0
 
     @property
     def ready(self) -> bool:
-        return self.bus.subscribed and not self.stalled
+        return self._input_status().connected and not self.thread.stalled
 
     async def run(self, stop: asyncio.Event) -> None:
+        drained = self.feed.drained
         try:
-            await first_of(self._intake(), self._connection(), self._upkeep(stop))
-            await self.worker.call(self._last_checkpoint)
+            await first_of(
+                self._run_inputs(stop),
+                self._journal.run(self.maintenance, drained),
+                all_of(*(each.run(self.feed) for each in self._outputs), drained.wait()),
+            )
+            await self.thread.call(self._last_checkpoint)
         finally:
-            self.worker.close()
+            self.thread.close()
+        await self._journal.close(connected=self._input_status().connected)
 
     async def command(self, command: Command) -> None:
-        await self.worker.record(Control(command))
+        await self._journal.record(Control(command))
 
     def report(self) -> Report:
-        troubles, outbox = self.troubles, self._durable.outbox.values()
+        troubles, inputs, (worker, workers) = self.troubles, self._input_status(), self._journal.numbering
         return Report(
             **msgspec.structs.asdict(self._durable.status),
             stream=self.name,
-            state="stalled" if self.stalled else "online" if self.bus.subscribed else "disconnected",
+            state="stalled" if self.thread.stalled else "online" if inputs.connected else "disconnected",
             time=time.time(),
-            connected=self.bus.subscribed,
-            behind=self.bus.behind,
-            backlog_seconds=self.bus.backlog,
+            connected=inputs.connected,
+            behind=inputs.behind,
+            backlog_seconds=inputs.backlog_seconds,
             messages=self._messages,
-            repeats=self.bus.repeats + self.worker.repeats,
+            repeats=inputs.repeats + self.thread.repeats,
             rejected=dict(troubles.rejected),
             last_rejection=troubles.last_rejection,
             dropped=dict(troubles.dropped),
-            inbox_bytes=self.bus.inbox.size,
-            outbox_bytes=sum(queue.size for queue in outbox),
-            connections=self.bus.connections,
+            inbox_bytes=inputs.waiting_bytes,
+            outbox_bytes=sum(queue.size for queue in self._durable.outbox.values()),
+            connections=inputs.connections,
             topics=self.config.options.topic,
             false_alarms=self.config.settings.false_alarms,
-            model_version=self.chores.published.edition.manifest.version,
-            receivers={receiver.name: receiver.delivery for receiver in self.receivers},
+            model_version=self.maintenance.published.edition.manifest.version,
+            receivers=self.feed.deliveries,
+            worker=worker,
+            workers=workers,
         )
 
-    async def _intake(self) -> None:
-        inbox, last, pace = self.bus.inbox, 0.0, 0.0
-        while True:
-            await inbox.filled.wait()
-            # The loop's timers fire up to a millisecond late.
-            if (pause := last + pace - time.monotonic() - 0.0005) > 0 and self._worth(inbox.size, inbox.count) < 1:
-                await inbox.gather(pause)
-            await self._let_output_catch_up(0.25)
-            group, now, self._taking = inbox.take(), time.monotonic(), True
-            pace, last = min(PACE, (now - last) / self._worth(group.size, len(group.messages))), now
-            await self._take(group)
-            self._taking = False
-
-    def _worth(self, size: int, count: int) -> float:
-        """From 1 on, it is no use waiting for more, or the broker will soon be waiting for acknowledgements."""
-        return max((size + 1) / WORTH_COMMITTING, 2 * count / self.bus.window)
-
-    async def _take(self, group: Group) -> None:
-        acknowledge = partial(self.bus.acknowledge, group)
-        if not group.messages and not group.receipts:
-            return acknowledge()
-        while True:
-            try:
-                await self.worker.record(Messages(group.messages), group.receipts, acknowledge)
-            except OSError as error:
-                self._stall(error)
-                await asyncio.sleep(TICK)
-            else:
-                break
-        self._unstall()
+    async def deliver(self, name: str, group: Group) -> None:
+        """Take a group from the input `name` through the commit order."""
+        await self._journal.add(name, group, partial(self._inputs[name].acknowledge, group))
         self._messages += len(group.messages)
-        self.latency.observe(time.monotonic() - group.arrived)
-        return None
 
-    async def _let_output_catch_up(self, share: float) -> None:
-        """Wait until no queue is fuller than that, except those whose records the broker is not taking anyway."""
-        queues = [self._durable.outbox[name] for name in BUS_ROUTES]
-        while any(queue.flowing and queue.size > share * queue.limit for queue in queues):
+    def _input_status(self) -> InputStatus:
+        return InputStatus.combined([each.status() for each in self._inputs.values()])
+
+    async def _run_inputs(self, stop: asyncio.Event) -> None:
+        """Return only if the outputs take too long to finish, which ends the stream without them."""
+        running = (each.run(partial(self.deliver, name), stop) for name, each in self._inputs.items())
+        await first_of(all_of(*running, stop.wait()), self._keep_up(stop))
+        self.feed.drained.set()
+        await asyncio.sleep(_OUTPUT_GRACE)
+
+    async def _keep_up(self, stop: asyncio.Event) -> None:
+        """Run the clock and the maintenance until `stop`. Then return when the inputs have had their time."""
+        await first_of(self._clock(), self.maintenance.run(), stop.wait())
+        deadline = time.monotonic() + _INPUT_GRACE
+        while not self.thread.stalled and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
-
-    def _stall(self, error: OSError) -> None:
-        self.stalled = f"cannot write {error.filename}: {error.strerror}"
-        advice = "Nothing is acknowledged, so messages wait at the broker. Make room, and offbeat goes on by itself"
-        self.troubles.warn("disk", f"{self.stalled}. {advice}")
-
-    def _unstall(self) -> None:
-        if self.stalled:
-            self.stalled = None
-            log.info("%s: the journal can be written again", self.name)
-
-    async def _upkeep(self, stop: asyncio.Event) -> None:
-        """Ends the stream if the connection has not, some time after `stop`."""
-        deliveries = (receiver.run(self.worker, self.troubles) for receiver in self.receivers)
-        await first_of(self._clock(), self.chores.run(), *deliveries, stop.wait())
-        self.bus.stop_receiving()
-        deadline = time.monotonic() + 3 * _FAREWELL
-        while (self.bus.inbox or self._taking) and not self.stalled and time.monotonic() < deadline:
-            await asyncio.sleep(0.01)
-        self._drained.set()
-        if self.bus.subscribed:
-            await asyncio.sleep(2 * _FAREWELL)
-
-    async def _connection(self) -> None:
-        await self.bus.run(self._while_connected)
-        await self._drained.wait()
-
-    async def _while_connected(self) -> None:
-        await first_of(self._publisher.run(self.report), self._flushed())
-        with suppress(Undelivered):
-            await self.bus.announce(msgspec.json.encode(msgspec.structs.replace(self.report(), state="offline")))
-
-    async def _flushed(self) -> None:
-        await self._drained.wait()
-        await first_of(self._let_output_catch_up(0), asyncio.sleep(_FAREWELL))
 
     async def _clock(self) -> None:
         last, live = time.monotonic() - self._downtime, False
         while True:
             now = time.monotonic()
-            self._hand_over()
-            try:
-                # A late tick means that offbeat itself stood still.
-                await self.worker.record(Tick(now - last, live and now - last < 5 * TICK and self._is_live()))
-            except OSError as error:
-                self._stall(error)
-            else:
+            self.thread.remember()
+            with suppress(OSError):  # The next tick covers this one's time too.
+                await self._journal.record(Tick(now - last, live and now - last < _LATE_TICK and self._is_live()))
                 last = now
-                if not self._taking:
-                    self._unstall()
             self._count_losses()
             live = self._is_live()
             await asyncio.sleep(TICK)
 
     def _is_live(self) -> bool:
-        return self.ready and not self.bus.behind
-
-    def _hand_over(self) -> None:
-        self._durable.bus_memory = copy.deepcopy(self.bus.memory)
-        self._durable.settled_receipts = self.bus.settled
+        return self.ready and not self._input_status().behind
 
     def _count_losses(self) -> None:
         dropped = self.troubles.dropped
@@ -204,7 +141,7 @@ class Stream:
             dropped["poison"] = self._durable.quarantined
 
     def _last_checkpoint(self) -> None:
-        self._hand_over()
+        self.thread.remember()
         try:
             self._durable.checkpoint()()
             self._durable.settle()

@@ -29,10 +29,12 @@ TICKET_SECONDS = 600
 
 @dataclass(frozen=True)
 class Access:
+    """Holds the daemon's secrets, and checks each request against them."""
+
     token: str | None = field(repr=False)
     control_secret: str = field(repr=False)
     _tickets: dict[str, float] = field(default_factory=dict, repr=False)
-    """Each with the time at which it expires."""
+    """This maps each unused ticket to the time at which it expires."""
 
     def ticket(self) -> str:
         ticket = secrets.token_urlsafe(16)
@@ -68,7 +70,7 @@ class Access:
 
 
 def _is_another_sites_doing(request: web.Request) -> bool:
-    """It could not read the answer, but it could keep the daemon busy comparing models."""
+    """Recognise a request from another site. It could not read the answer, but it could keep the daemon busy."""
     is_foreign = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
     return is_foreign and request.headers.get("Sec-Fetch-Dest") != "document"
 

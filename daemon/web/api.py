@@ -14,7 +14,7 @@ from offbeat.online.errors import OffbeatError
 log = logging.getLogger(__name__)
 
 STREAMS = web.AppKey("streams", dict[str, Stream])
-"""Empty until every stream has been recovered."""
+"""The mapping is empty until every stream has been recovered."""
 ACCESS = web.AppKey("access", Access)
 
 routes = web.RouteTableDef()
@@ -56,7 +56,7 @@ async def _streams(request: web.Request) -> web.Response:
 
 @routes.get("/api/streams/{stream}/versions")
 async def _versions(request: web.Request) -> web.Response:
-    return reply(stream_of(request).worker.durable.versions.all())
+    return reply(stream_of(request).thread.durable.versions.all())
 
 
 @routes.post("/api/tickets")
@@ -80,6 +80,6 @@ async def _command(request: web.Request) -> web.Response:
 @routes.post("/api/streams/{stream}/rollback")
 async def _rollback(request: web.Request) -> web.Response:
     stream, version = stream_of(request), msgspec.json.decode(await request.read(), type=_Rollback).version
-    saved = await stream.chores.roll_back(version)
+    saved = await stream.maintenance.roll_back(version)
     log.info("%s: rolled back to model version %d", stream.name, version)
     return reply({"version": version, "saved": saved})

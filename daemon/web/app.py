@@ -65,7 +65,7 @@ def application(streams: dict[str, Stream], access: Access) -> web.Application:
 
 @asynccontextmanager
 async def serving(config: Config, folder: StateFolder, streams: dict[str, Stream]) -> AsyncIterator[str]:
-    """Gives the page's URL. The health probes answer from the start, before `streams` is filled."""
+    """Serve HTTP, and give the page's URL. The health probes answer from the start, before `streams` is filled."""
     host, port = listen_address(config.daemon.http)
     public = page_address(config.daemon.page_url)
     access = Access(choose_token(config, folder, host), secrets.token_urlsafe(32))
@@ -89,7 +89,7 @@ async def serving(config: Config, folder: StateFolder, streams: dict[str, Stream
 
 
 def listen_address(text: str) -> tuple[str, int]:
-    """A port alone means loopback."""
+    """Parse HOST:PORT. A port alone means loopback."""
     with suppress(ValueError):
         url = urlsplit(f"//:{text}" if text.isdecimal() else f"//{text.removeprefix('http://')}")
         if url.port is not None:

@@ -10,12 +10,12 @@ from offbeat.storage.folder import StateFolder
 
 
 class Contact(msgspec.Struct):
-    """The daemon writes one at each start, with a new secret, and removes it when it stops."""
+    """Says how to reach a daemon. The daemon writes one at each start, with a new secret, and removes it at a stop."""
 
     url: str
     secret: str
     page: str
-    """The address that people use, which may be a proxy's."""
+    """This is the address that people use, which may be a proxy's."""
 
 
 def contact_path(folder: StateFolder) -> Path:
@@ -23,7 +23,7 @@ def contact_path(folder: StateFolder) -> Path:
 
 
 def unlocking_link(folder: StateFolder) -> str:
-    """Opens the page with its controls unlocked, once. A browser sends no server what follows the #."""
+    """Return a link that opens the page with its controls unlocked, once. No server is sent what follows the #."""
     ticket = call(folder, "/api/tickets", {})["ticket"]
     return f"{_contact(folder).page}/#unlock={ticket}"
 
@@ -33,7 +33,7 @@ def _contact(folder: StateFolder) -> Contact:
 
 
 def call(folder: StateFolder, path: str, body: object = None) -> Any:
-    """GET, or POST if there is a body. Returns the decoded JSON."""
+    """Send the daemon a GET, or a POST if there is a body, and return the decoded JSON."""
     from http.client import HTTPConnection, HTTPException
 
     try:

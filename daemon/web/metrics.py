@@ -52,37 +52,37 @@ _LABELLED: dict[str, tuple[str, str, Callable[[Stream], Mapping[Any, float]]]] =
     "chore_seconds": (
         "How long the last checkpoint, compaction, snapshot or model version took.",
         "chore",
-        lambda stream: stream.chores.seconds,
+        lambda stream: stream.maintenance.seconds,
     ),
     "outbox_bytes": (
         "Output that is not yet delivered.",
         "queue",
-        lambda stream: {name: queue.size for name, queue in stream.worker.durable.outbox.items()},
+        lambda stream: {name: queue.size for name, queue in stream.thread.durable.outbox.items()},
     ),
     "model_bytes": (
         "The size of each published model.",
         "model",
-        lambda stream: {name: len(packed) for name, packed in stream.chores.published.edition.packed.items()},
+        lambda stream: {name: len(packed) for name, packed in stream.maintenance.published.edition.packed.items()},
     ),
     "receiver_deliveries_total": (
         "Requests that a receiver of incidents took.",
         "receiver",
-        lambda stream: {each.name: each.delivery.delivered for each in stream.receivers},
+        lambda stream: {name: each.delivered for name, each in stream.feed.deliveries.items()},
     ),
     "receiver_failures_total": (
         "Requests to a receiver that failed.",
         "receiver",
-        lambda stream: {each.name: each.delivery.failures for each in stream.receivers},
+        lambda stream: {name: each.failures for name, each in stream.feed.deliveries.items()},
     ),
     "receiver_up": (
         "0 while the last request to a receiver has failed.",
         "receiver",
-        lambda stream: {each.name: each.delivery.problem is None for each in stream.receivers},
+        lambda stream: {name: each.problem is None for name, each in stream.feed.deliveries.items()},
     ),
 }
 
 
-class _Streams(Collector):
+class _StreamCollector(Collector):
     def __init__(self, streams: Mapping[str, Stream]) -> None:
         self._streams = streams
 
@@ -105,8 +105,10 @@ class _Streams(Collector):
         description = "From a message's arrival to its verdicts, for the first message of each commit."
         family = HistogramMetricFamily("offbeat_latency_seconds", description, labels=["stream"])
         for stream in self._streams.values():
-            buckets = [(str(bound).replace("inf", "+Inf"), count) for bound, count in stream.latency.cumulative()]
-            family.add_metric([stream.name], buckets, stream.latency.total)
+            buckets = [
+                (str(bound).replace("inf", "+Inf"), count) for bound, count in stream.thread.latency.cumulative()
+            ]
+            family.add_metric([stream.name], buckets, stream.thread.latency.total)
         return family
 
 
@@ -117,6 +119,6 @@ def _family(name: str, description: str, *labels: str) -> CounterMetricFamily | 
 
 def registry(streams: Mapping[str, Stream]) -> CollectorRegistry:
     made = CollectorRegistry()
-    made.register(_Streams(streams))
+    made.register(_StreamCollector(streams))
     ProcessCollector(registry=made)
     return made

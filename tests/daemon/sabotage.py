@@ -14,11 +14,11 @@ from offbeat.daemon.stream.runner import Stream
 
 target, when = sys.argv.pop(1), sys.argv.pop(1)
 home, _, name = target.rpartition(".")
-sound, take, started = getattr(resolve_name(home), name), Stream._take, []
+sound, take, started = getattr(resolve_name(home), name), Stream.deliver, []
 
 
-async def taking(stream, group):
-    await take(stream, group)
+async def taking(stream, source, group):
+    await take(stream, source, group)
     started.extend(group.messages[:1])
 
 
@@ -32,6 +32,6 @@ def fatal(*arguments, **options):
     return result
 
 
-Stream._take = taking
+Stream.deliver = taking
 setattr(resolve_name(home), name, fatal)
 main()

@@ -12,7 +12,7 @@ from tests.rig import until
 
 COMMIT_ORDER = [
     ("offbeat.storage.journal:Journal.put_receipts", "after"),  # Inside the transaction.
-    ("offbeat.daemon.bus.mqtt:Mqtt.acknowledge", "before"),
+    ("offbeat.daemon.inputs.mqtt:MqttInput.acknowledge", "before"),
     ("offbeat.daemon.stream.entries:Messages.apply", "before"),
     ("offbeat.daemon.bus.link:Link.acknowledge", "after"),
     ("offbeat.storage.outbox:Queue.peek", "before"),  # Applied, and not published.
@@ -63,7 +63,7 @@ def test_a_crash_at_each_step_of_the_commit_order(broker, client, start_daemon):
 
 @pytest.mark.parametrize("version", ["5", "3.1.1"])
 def test_identical_messages_are_told_from_redelivered_ones(broker, client, start_daemon, version):
-    never_acknowledges = sabotaged("offbeat.daemon.bus.mqtt:Mqtt.acknowledge", "before")
+    never_acknowledges = sabotaged("offbeat.daemon.inputs.mqtt:MqttInput.acknowledge", "before")
     daemon = start_daemon(broker, "--mqtt-version", version)
     daemon.stop()
     daemon.program = never_acknowledges

@@ -8,8 +8,8 @@ from offbeat.storage.checkpoints import Checkpoint, Checkpoints
 from offbeat.storage.files import replacing, write_private
 from offbeat.storage.folder import StateFolder
 from offbeat.storage.journal import Journal
+from offbeat.storage.numbered_files import NumberedFiles
 from offbeat.storage.outbox import Queue
-from offbeat.storage.shelf import Shelf
 from offbeat.storage.versions import Versions
 
 
@@ -36,7 +36,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 
 
 def test_any_changed_byte_or_cut_is_noticed(tmp_path):
-    shelf = Shelf(tmp_path)
+    shelf = NumberedFiles(tmp_path)
     path = shelf.path(shelf.add({"position": 5}, {"counts": np.arange(3), "nested": [{"text": "é"}]}))
     about, state = shelf.load(1)
     assert (about["position"], state["counts"].tolist(), state["nested"]) == (5, [0, 1, 2], [{"text": "é"}])
@@ -56,7 +56,7 @@ def test_a_damaged_checkpoint_never_becomes_the_spare(tmp_path, caplog):
     assert checkpoints.newest().position == 20
     assert "damaged" in caplog.text
     assert checkpoints.save(Checkpoint(40, {})) == 20
-    assert Shelf(tmp_path / "checkpoints").numbers() == [2, 4]
+    assert NumberedFiles(tmp_path / "checkpoints").numbers() == [2, 4]
     for path in (tmp_path / "checkpoints").iterdir():
         path.write_bytes(b"")
     with pytest.raises(StateError, match="every checkpoint"):
@@ -106,7 +106,7 @@ def test_large_arrays_and_lists_come_back_from_the_shelf_as_they_were(tmp_path):
     rows["at"] = np.arange(len(rows))
     square = np.arange(40_000, dtype=np.int16).reshape(200, 200)
     state = {"rows": rows, "square": square, "turned": square.T, "keys": [str(n) for n in range(70_003)]}
-    shelf = Shelf(tmp_path)
+    shelf = NumberedFiles(tmp_path)
     loaded = shelf.load(shelf.add({}, {"inner": state}))[1]["inner"]
     assert loaded.keys() == state.keys()
     for name, value in state.items():

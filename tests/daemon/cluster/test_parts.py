@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import product
 
 import msgspec
@@ -6,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from offbeat.daemon.bus.subjects import covers, overlap, subject_of, topic_reader
 from offbeat.daemon.cluster.joining import which_worker
 from offbeat.daemon.cluster.parts import Part, Sequencer, runs_of
-from offbeat.daemon.cluster.subjects import covers, overlap, subject_of, topic_reader
-from offbeat.online.batch import Batch, Column
+from offbeat.online.batch import ERROR, NO_LEVEL, NOTHING, Batch, Column
 from offbeat.online.errors import SettingError
 
 
@@ -49,6 +50,36 @@ def test_events_come_out_once_and_in_order_however_routers_race_repeat_and_resta
         state, sequencer = sequencer.state(), Sequencer()
         sequencer.restore(state)
     assert seen == [(str(number), *event) for number in numbers for event in messages[number - 1]]
+
+
+def texts(column):
+    return [None if code == NOTHING else column.values[code] for code in column.codes]
+
+
+@pytest.mark.parametrize("described", [[1], [2], [1, 2]])
+def test_optional_columns_survive_being_held_and_joined_with_a_part_that_lacks_them(described):
+    sequencer = Sequencer()
+    for number in (2, 1):
+        batch = part([number], [[("a", 0), ("b", 1)]] * 2).batch()
+        if number in described:
+            sources = Column(["unused", f"host{number}"], np.array([1, NOTHING], np.int32))
+            details = Column(["boom"], np.array([NOTHING, 0], np.int32))
+            levels, ids = np.array([ERROR, NO_LEVEL], np.uint8), Column.of("xy")
+            batch = replace(batch, sources=sources, levels=levels, details=details, ids=ids)
+        state, sequencer = sequencer.state(), Sequencer()
+        sequencer.restore(state)
+        sequencer.add(Part.of(batch, runs_of(np.array([number])), 0, 0.0, []))
+    joined = sequencer.release()[0]
+    rows = list(zip(texts(joined.sources), joined.levels, texts(joined.details), texts(joined.ids), strict=True))
+    for number, found in ((1, rows[:2]), (2, rows[2:])):
+        full = [(f"host{number}", ERROR, None, "x"), (None, NO_LEVEL, "boom", "y")]
+        assert found == (full if number in described else [(None, NO_LEVEL, None, "")] * 2)
+
+
+def test_a_part_that_was_stored_without_sources_levels_and_details_decodes():
+    made = part([1], [[("a", 0)]])
+    stored = msgspec.msgpack.encode(msgspec.msgpack.decode(msgspec.msgpack.encode(made))[:15])
+    assert msgspec.msgpack.decode(stored, type=Part) == made
 
 
 @pytest.mark.parametrize(

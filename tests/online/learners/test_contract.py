@@ -148,7 +148,7 @@ def test_listing_the_learners_loads_no_numerical_library():
 def test_a_default_stream_loads_no_other_learner():
     code = """
 import sys
-from offbeat.daemon.stream import published, rehearsal
+from offbeat.daemon.stream import precompile, published
 from offbeat.online import Strings
 from offbeat.online.learners.live import compact
 compact(Strings.of([f"{n:b}" for n in range(3000)]))
