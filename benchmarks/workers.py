@@ -37,13 +37,14 @@ BLOCK = re.compile(r"blk_-?\d+")
 
 
 @contextmanager
-def site(workers, *options, history=None):
+def site(workers, *options, history=None, program=rig.OFFBEAT):
     with tempfile.TemporaryDirectory() as folder, nats_rig.Server(folder) as server:
         if history:
             (file := Path(folder) / "history.jsonl").write_bytes(rig.lines(history))
             trained = rig.offbeat("train", file, "--state", Path(folder) / "worker0/state", "--complete", *options)
             assert trained.returncode == 0, trained.stderr
-        with nats_rig.Client(server.url) as client, nats_rig.Team(folder, server.url, workers, *options) as team:
+        team = nats_rig.Team(folder, server.url, workers, *options, program=program)
+        with nats_rig.Client(server.url) as client, team:
             yield server, client, team
 
 
@@ -72,13 +73,13 @@ def stored_bytes(client, stream):
     return client.api(f"STREAM.INFO.{stream}")["state"]["bytes"]
 
 
-def spend(workers, tables, options, rate=None):
+def spend(workers, tables, options, rate=None, program=rig.OFFBEAT):
     """Microseconds an event in the workers and in the server, and the bytes an event that were written to the logs.
 
     With no `rate`, all input is waiting when the workers get to it, so that each number of them works at capacity.
     The server's time then leaves out storing the input, which is the last figure.
     """
-    with site(workers, *options) as (server, client, team):
+    with site(workers, *options, program=program) as (server, client, team):
 
         def clocks():
             own = sum(worker.cpu_seconds() for worker in team.workers)

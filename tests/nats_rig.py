@@ -49,13 +49,15 @@ def cluster(folder, size=3):
 class Team(ExitStack):
     """The workers of one stream. They start side by side."""
 
-    def __init__(self, folder, urls, count, *options, env=SECRET):
+    def __init__(self, folder, urls, count, *options, env=SECRET, program=rig.OFFBEAT):
         super().__init__()
         self.workers = []
         for number in range(count):
             (home := Path(folder) / f"worker{number}").mkdir(parents=True, exist_ok=True)
             url = urls if isinstance(urls, str) else urls[number % len(urls)]
-            self.workers.append(rig.Daemon(home, url, "--worker", f"{number}/{count}", *options, env=env))
+            self.workers.append(
+                rig.Daemon(home, url, "--worker", f"{number}/{count}", *options, program=program, env=env)
+            )
 
     def __enter__(self):
         try:
