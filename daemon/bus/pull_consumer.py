@@ -115,7 +115,7 @@ class PullConsumer:
             return
         if headers.get("Status") == "408":
             self.pending = 0
-            if "Pending" in headers.get("Description", ""):  # Other consumers' pulls will take all that there is.
+            if "Pending" in headers.get("Description", ""):  # Other workers' pulls will take all that there is.
                 await asyncio.sleep(0.01)
         elif "MaxBytes" not in headers.get("Description", "") and "Batch" not in headers.get("Description", ""):
             await asyncio.sleep(0.1)

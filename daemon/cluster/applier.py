@@ -83,7 +83,7 @@ class LogApplier:
     async def _apply(self, entry: Logged) -> None:
         self.busy = True
         try:
-            await self.thread.insist(entry)
+            await self.thread.insist(lambda: self.thread.record(entry))
         except Refused as refused:
             self._refusal = entry.stamp, entry.step.sequence if isinstance(entry.step, Ordered) else 0, refused
             self._troubles.warn("refused", str(refused))

@@ -59,10 +59,8 @@ class PeerExchange:
         streams = ownership.streams
         self._streams, self._js, self._ownership, self._place = streams, streams.js, ownership, ownership.place
         self._applier, self._router, self._maintenance, self._troubles = applier, router, maintenance, troubles
-        self._keys, self._blobs = (
-            f"{ownership.key}.{ownership.layout.tag}",
-            f"{streams.work}.blob.{ownership.layout.tag}",
-        )
+        self._keys = f"{ownership.key}.{ownership.layout.tag}"
+        self._blobs = f"{streams.work}.blob.{ownership.layout.tag}"
         self._notes = f"{streams.work}.notes.{ownership.layout.identity}"
         self._news: dict[str, tuple[int, bytes]] = {}
         self._has_news = asyncio.Event()

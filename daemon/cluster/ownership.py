@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 FORMAT = 1
 """This version covers all that workers keep in JetStream."""
-_REPARTITIONED = "a worker has started with another N or other options, and the stream is divided anew, so this one stops"
+_REPARTITIONED = "a worker with another N or other options has divided the stream anew, so this one stops"
 _WAIT_FOR_SEED = 30
 """The other workers give worker 0 this many tenths of a second to bring a trained model."""
 

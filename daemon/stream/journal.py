@@ -62,7 +62,8 @@ class LocalJournal:
     async def add(self, name: str, group: Group, on_safe: Callable[[], None]) -> None:
         facts = {} if group.position is None else {_position_fact(name): group.position}
         if group.messages or group.receipts or facts:
-            await self.thread.insist(Messages(group.messages), group.receipts, facts, on_safe)
+            entry = Messages(group.messages)
+            await self.thread.insist(lambda: self.thread.record(entry, group.receipts, facts, on_safe))
             self.thread.latency.observe(time.monotonic() - group.arrived)
         else:
             on_safe()

@@ -3,7 +3,7 @@
 import asyncio
 import copy
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -84,16 +84,9 @@ class EngineThread(Generic[P]):
         self._unstall()
         self._wake()
 
-    async def insist(
-        self,
-        entry: Applicable[P],
-        receipts: Receipts | None = None,
-        facts: Mapping[str, Any] | None = None,
-        on_commit: Callable[[], None] | None = None,
-    ) -> None:
-        """Like `record`, but first wait for the output to catch up, and try again until the disk takes the entry."""
+    async def insist(self, attempt: Callable[[], Awaitable[None]]) -> None:
+        """Wait for the output to catch up. Then make `attempt`, a call of `record`, until the disk takes its entry."""
         await self.let_output_catch_up(_BACKPRESSURE)
-        attempt = partial(self.record, entry, receipts, facts, on_commit)
         with suppress(OSError):
             return await attempt()
         self._retrying += 1

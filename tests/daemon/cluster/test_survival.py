@@ -88,7 +88,7 @@ def test_changing_the_number_of_workers_loses_nothing(tmp_path, server, client):
         client.send(*third[:50])
         with Team(tmp_path / "elsewhere", server.url, 2) as new:
             assert middle[2].process.wait(PATIENCE) == 1
-            assert "divided anew" in middle[2].log
+            assert "divided the stream anew" in middle[2].log
             client.send(*third[50:], rig.lines(rig.fault("bad")))
             assert client.hears_ends(lengths) == set(lengths.items())
             assert new.reaches(total + 6) == total + 6
