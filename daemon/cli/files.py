@@ -14,6 +14,7 @@ from offbeat.daemon.read.options import InputOptions
 from offbeat.online.commands import Freeze
 from offbeat.online.errors import SettingError
 from offbeat.online.settings import Settings
+from offbeat.storage.files import write_private
 
 if TYPE_CHECKING:
     from offbeat.daemon.pipeline import Pipeline, Recipe
@@ -97,7 +98,7 @@ def replay(
                 records = [record for record in records if isinstance(record, EventScore)]
             output.emit(records, describe)
     if report and recorder:
-        report.write_text(recorder.html(file, on_reject.last), "utf-8")
+        write_private(report, recorder.html(file, on_reject.last).encode())
     after = pipeline.engine.status()
     if after.warm_up < 1:
         output.warn(f"warm-up is only {after.warm_up:.0%} done, so nothing could alert: `train` on more input first")
@@ -129,5 +130,5 @@ def _check_report(report: Path, file: Path) -> None:
     """Before the work, not after it. The ending keeps a slip of the hand from replacing a log."""
     if report.suffix.lower() not in (".html", ".htm") or report.resolve() == file.resolve():
         raise SettingError(f"--report takes the web page to write, such as report.html, not {report}")
-    if report.is_dir() or not os.access(report if report.exists() else report.parent, os.W_OK):
+    if report.is_dir() or not os.access(report.parent, os.W_OK):
         raise SettingError(f"--report: cannot write {report}")

@@ -6,30 +6,38 @@ words of a template, and leaks nothing.
 """
 
 import re
+from functools import lru_cache
 
+from offbeat.online.spans import Spans
 from offbeat.online.templates.lexicon import LEVEL, LINK, MARK, METHOD, PROSE, RESULT, words_of
+from offbeat.online.templates.stems import Stems
 
-_PASSWORD = (
-    r"passw|passphrase|passcode|passord|pwd|secret(?!ar|ion)|credential|identified (?:with \S+ )?by|kennwort|contrase"
-    r"|senha|wachtwoord|l[öo]senord|adgangskode|kodeord|salasana|\bhas[łl]o|heslo|jelsz|\b[şs]ifre|mot.de.passe|\bparol"
-    r"|lozinka|geslo|kata.sandi|mật.khẩu|парол|κωδικός|סיסמ|كلمة.ال(?:مرور|سر)|पासवर्ड|รหัสผ่าน|密码|密碼|口令|パスワード|비밀번호|암호"
+_PASSWORD = Stems(
+    "passw,passphrase,passcode,passord,pwd,secret,credential,identified by,identified with,kennwort,contrase,senha,"
+    "wachtwoord,lösenord,losenord,adgangskode,kodeord,salasana, hasło, haslo,heslo,jelsz,şifre, sifre,de passe,depasse,"
+    " parol,lozinka,geslo,kata sandi,mật khẩu,парол,κωδικός,סיסמ,كلمة المرور,كلمة السر,पासवर्ड,รหัสผ่าน,密码,密碼,口令,"
+    "パスワード,비밀번호,암호"
 )
 """Parts of names whose value a person chose, so that it may hold spaces."""
-_TOKEN = r"token(?!i[sz])|authorization|cookie|(?:api|access|private|signing|license|master).?key"
+_TOKEN = Stems("token,authorization,cookie,apikey,accesskey,privatekey,signingkey,licensekey,masterkey,secretkey")
 """Parts of names whose value a program made."""
-_SHORT = r"(?<![a-z])(?:pass|pw|psw|pin|otp|psk|mdp|clave|jwt)(?![a-z])|(?<=[_>])key\b"
+_SHORT = Stems(" pass , pw , psw , pin , otp , psk , mdp , clave , jwt ")
 """Everyday words, which name a secret only before a sign."""
-_NAME = re.compile(rf"(?i)(?:(?P<password>{_PASSWORD})|{_TOKEN}|(?P<short>{_SHORT}))(?:[-.]?[a-z_])*+")
+_CLUES = Stems(",".join([_PASSWORD.text, _TOKEN.text, _SHORT.text, " key "]))
+_NAME = re.compile(
+    rf"(?i)(?:(?P<password>{_PASSWORD.pattern})|{_TOKEN.pattern}|(?P<short>{_SHORT.pattern}|(?<=[a-z>][_-])key\b))"
+    r"(?:[-.]?[a-z_])*+"
+)
 _OPTION = re.compile(
     r"""(?<!\S)(?:(?:-[a-zA-Z]{0,3}[uU]|-a|--[\w-]*(?:user|auth))[ =]?["']?(?=[^\s:%]*[:%]\S)|-p ?(?![-<]))"""
     r"""((?<=")[^"]*|(?<=')[^']*|"[^"]*"|'[^']*'|\S+)"""
 )
 """A command's `-u name:password` and `-p password`."""
-_CLUE = re.compile(rf"{_PASSWORD}|{_TOKEN}|pass|pw|psw|pin|otp|psk|mdp|clave|jwt|key| -").search
 
 _is_about = re.compile(
     r"(?i)(?:service|impl|manager|controller|filter|provider|handler|resolver|validator|encoder|store|cache|utils?"
     r"|repository|exception|error|type|count|length|policy|expiry|ttl|file|path|url|name|tokens)$"
+    r"|tokeni[sz]|secretar"
 ).search
 """Whether a name such as `TokenService` or `token_type` is of something other than the secret."""
 _VALUE = r"(?:[\w.]*value|val|v|data|text|content|default|new|old)"
@@ -46,13 +54,20 @@ _PROSE = words_of(PROSE | LINK | RESULT | LEVEL | METHOD) | {"null", "none", "ni
 _SHOWN = words_of(RESULT) | {"error"}
 
 
+def texts_without_credentials(lines: Spans) -> list[str]:
+    """Like `without_credentials` for each line, but quick for those that name no secret."""
+    texts = lines.texts()
+    for row in _CLUES.rows(lines).tolist():
+        texts[row] = without_credentials(texts[row])
+    return texts
+
+
+@lru_cache(1 << 12)
 def without_credentials(line: str) -> str:
     """
     >>> without_credentials("config [password] => correct horse battery port=<*>")
     'config [password] => <*> port=<*>'
     """
-    if not _CLUE(line.lower()):
-        return line
     line = _OPTION.sub(lambda found: line[found.start() : found.start(1)] + MARK, line)
     at, named = 0, False
     while name := _NAME.search(line, at):

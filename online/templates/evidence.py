@@ -43,6 +43,11 @@ def is_outcome(word: str) -> bool:
     return last in _OUTCOMES or last.removesuffix("s") in _OUTCOMES or (len(last) > 5 and last.endswith(("ed", "ing")))
 
 
+def tells_outcome(word: str) -> bool:
+    """A stricter `is_outcome`, for places where many words are names, since many of those end in `ing`."""
+    return is_outcome(word) and not word.endswith("ing")
+
+
 def is_kept_word(word: str, before: str) -> bool:
     """Whether a word is one that masking kept on purpose: a code, a level, or the type of an exception."""
     return before == "raised" or (word.isupper() and word.lower() in LEVELS) or bool(_has_digit(word))

@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 import numpy as np
 
-from offbeat.online.jit import Array, step
+from offbeat.online.jit import Array, hot, step
 from offbeat.online.templates.lexicon import (
     ATOM,
     BLANK,
@@ -23,6 +23,7 @@ from offbeat.online.templates.lexicon import (
     QUALIFIER,
     REASON,
     REPLY,
+    SIGNAL_VERB,
     SOURCE_FILE,
     STATUS,
     UNIT,
@@ -44,21 +45,24 @@ _LONGEST_LOCATION = 120
 _NOTHING, _HTTP_STATUS, _MAYBE_STATUS, _SHORT_CODE, _ANY_CODE = range(5)
 
 
-@step
+@hot
 def may_be_kept(data: Array, start: int, end: int) -> bool:
     """Whether the digits in this run of ATOM bytes can matter. The answer does not depend on what they are."""
-    for at in range(start, end - 1):
-        if data[at] == _HASH and KINDS[data[at + 1]] & DIGIT:
+    before, after = data[start - 1], data[end]
+    if before == _COLON and KINDS[data[start - 2]] & DIGIT and after != _SPACE:
+        return False  # Most numbers are parts of a time.
+    for at in range(np.uint64(start), np.uint64(end)):
+        if data[at] == _HASH:
             return True
-    return bool(
-        _is_source_file(data, end)
-        or _is_source_file(data, start - 1)
-        or _starts_line(data, start - (data[start - 1] == _LESS)) and not KINDS[data[end]] & BLANK
-        or _starts_line(data, start) and data[run_end(data, end, BLANK)] == _NEWLINE
-        or (data[start] == _PERCENT and KINDS[data[start + 1]] & UPPER)
-        or _precedes_klog_time(data, start, end)
-        or _announced(data, start, end)
-    )  # fmt: skip
+    if (after == _COLON and _is_source_file(data, end)) or (before == _COLON and _is_source_file(data, start - 1)):
+        return True
+    if data[start] == _PERCENT or (before == _LESS and _starts_line(data, start - 1)):
+        return True
+    if KINDS[before] & BLANK and end - start <= 2:
+        is_alone = data[run_end(data, end, BLANK)] == _NEWLINE and _starts_line(data, start)
+        if is_alone or _precedes_klog_time(data, start, end):
+            return True
+    return _announced(data, start, end) != _NOTHING
 
 
 @step
@@ -109,7 +113,7 @@ def location_end(data: Array, start: int, end: int) -> int:
     return end if KINDS[data[name]] & UPPER and _has_lower(data, name, sign) and data[sign + 1] != _ZERO else 0
 
 
-@step
+@hot
 def name_before(data: Array, start: int) -> tuple[int, int]:
     """The stretch of letters that names the value at `start`. It is empty if there is none."""
     end = start
@@ -132,12 +136,14 @@ def is_method(data: Array, start: int, end: int) -> bool:
     return bool(KINDS[data[end - 1]] & UPPER and word_kinds(data, start, end) & METHOD)
 
 
-@step
+@hot
 def _announced(data: Array, start: int, end: int) -> int:
     first, last = name_before(data, start)
+    is_spaced = data[start - 1] == _SPACE and KINDS[data[start]] & DIGIT
     if first == last:
-        follows = _follows_request(data, start)
-        return _HTTP_STATUS if follows else _MAYBE_STATUS * _precedes_request(data, end)
+        if is_spaced and _follows_request(data, start):
+            return _HTTP_STATUS
+        return _MAYBE_STATUS if data[end] == _SPACE and _precedes_request(data, end) else _NOTHING
     part = last_part(data, first, last)
     word = word_kinds(data, part, last) | (word_kinds(data, first, last) if part > first else 0)
     if word & ERROR_CODE:
@@ -146,9 +152,11 @@ def _announced(data: Array, start: int, end: int) -> int:
         return _SHORT_CODE
     if word & CODE:
         return _code_kind(data, part, last, start)
-    if _follows_request(data, start):
+    if is_spaced and _follows_request(data, start):
         return _HTTP_STATUS
     following = run_end(data, end, BLANK)
+    if not word & REPLY and not KINDS[data[following]] & UPPER:
+        return _NOTHING
     after = run_end(data, following, LETTER)
     ahead = word_kinds(data, following, after)
     if (ahead & REASON and KINDS[data[following]] & UPPER) or _precedes_request(data, end):
@@ -164,7 +172,8 @@ def _code_kind(data: Array, first: int, last: int, value: int) -> int:
     if data[first] | 32 == ord("e"):
         is_level = KINDS[data[last - 1]] & UPPER or data[last] == _COLON or data[first - 1] == _DASH
         return _NOTHING if is_level or _starts_line(data, first) or KINDS[data[first - 2]] & DIGIT else _SHORT_CODE
-    if word_kinds(data, last_part(data, other, before), before) & QUALIFIER:
+    qualifier = word_kinds(data, last_part(data, other, before), before)
+    if qualifier & (SIGNAL_VERB if data[first] | 32 == ord("s") else QUALIFIER):
         return _ANY_CODE
     stands_alone = other == before or (data[before] == _SPACE and data[last] == ord("="))
     return _SHORT_CODE if stands_alone and data[first] | 32 == ord("c") and value > last else _NOTHING

@@ -29,6 +29,9 @@ _LEVEL = re.compile(
     |^<(\d+)>|%[A-Z_]+-(\d)-""",
     re.VERBOSE,
 )
+_LEADING = re.compile(rf"(?:<\*>[ \]|\[-]*)*+\[?({_ANY.upper()})[ \]:|]")
+"""The commonest form, which is quick to find."""
+_has_digit = re.compile(r"[0-9]").search
 CODES = re.compile(r"(?<![\w#./%<-])(?<![a-z]:)-?\d+(?![\w.>-])|(?<=(?:tus|ode|rno):)\d+\b")
 """Finds the numbers that masking has kept, other than line numbers."""
 _follows_exit = re.compile(
@@ -44,7 +47,7 @@ def level_of(line: str) -> int:
     True
     """
     level = written_level(line)
-    for code in CODES.finditer(line):
+    for code in CODES.finditer(line) if _has_digit(line) else ():
         number = int(code[0][:9])
         if _follows_exit(line, max(code.start() - 30, 0), code.start()):
             level = max(level, ERROR if number else FINE)
@@ -55,7 +58,7 @@ def level_of(line: str) -> int:
 
 def written_level(line: str) -> int:
     """The first level that a line spells out. Any later one is part of its message."""
-    if not (found := _LEVEL.search(line)):
+    if not (found := _LEADING.match(line) or _LEVEL.search(line)):
         return NO_LEVEL
     word = found[found.lastindex or 0]
     if word.isdecimal():

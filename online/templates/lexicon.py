@@ -47,8 +47,9 @@ ATOM = LETTER | DIGIT | DOT | SLASH | BACKSLASH | AT | JOINER
     CODE,
     ERROR_CODE,
     QUALIFIER,
+    SIGNAL_VERB,
     PREPOSITION,
-) = (1 << bit for bit in range(29))
+) = (1 << bit for bit in range(30))
 
 _WORDS: dict[int, str] = {
     # Part of the value that it follows.
@@ -106,9 +107,15 @@ _WORDS: dict[int, str] = {
     # These name an error code only after a qualifier, as in `exit code` and `by signal`, or if it is short.
     CODE: "code signal error err",
     ERROR_CODE: "errno rc exit exited exitcode errcode errorcode retcode returncode sqlstate",
-    QUALIFIER: "exit error err status return response result reason http grpc with by received caught",
+    QUALIFIER: "exit error err status return response result reason http grpc with",
+    SIGNAL_VERB: "with by received caught got on",
     PREPOSITION: "in for after from to on",
 }
+LOCAL_MONTHS = (
+    "janv ene jän févr fév fev mär mrz mars märz mrt avr abr mai maj mei mag mayo juin giu juni juil lug juli août aoû "
+    "ago okt ott dez déc dic des"
+).split()
+"""How the locales of western Europe shorten the months, where that is neither as in English nor an English word."""
 _SLOTS = 4096
 
 

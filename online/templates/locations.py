@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from offbeat.online.jit import Array
+from offbeat.online.templates.evidence import tells_outcome
 from offbeat.online.templates.lexicon import MARK
-from offbeat.online.templates.statements import WORDS, Statement, tells_outcome
+from offbeat.online.templates.statements import WORDS, Statement
 
 SETTLED = 20
 """After this many lines, a template's message at another line number is taken for a move."""

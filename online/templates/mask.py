@@ -12,7 +12,7 @@ import numpy as np
 from offbeat.online.batch import Column
 from offbeat.online.jit import Array, hot, lean, step
 from offbeat.online.spans import Spans, as_array
-from offbeat.online.templates.credentials import without_credentials
+from offbeat.online.templates.credentials import texts_without_credentials
 from offbeat.online.templates.kept import is_kept, is_klog_level, location_end
 from offbeat.online.templates.lexicon import (
     ATOM,
@@ -36,7 +36,7 @@ from offbeat.online.templates.lexicon import (
     word_kinds,
 )
 from offbeat.online.templates.lexicon import MARK as MARK
-from offbeat.online.templates.outlines import outlines, written
+from offbeat.online.templates.outlines import outlines, packed, written
 from offbeat.online.templates.parts import copy, escape_start, glued_words, is_route, put_location, put_mark, put_route
 from offbeat.online.templates.pins import PIN, UNPIN, Pins
 from offbeat.online.templates.secrets import named_value
@@ -87,34 +87,37 @@ class Masker:
         if b"\xc2" in spans.data:
             spans = Spans(spans.data.replace("\N{NO-BREAK SPACE}".encode(), b"  "), spans.starts, spans.ends)
         if self._pins.has_digits:
-            lines, codes = spans.pieces(), np.arange(len(spans))
+            lines, exact, codes = packed(spans), 0, np.arange(len(spans))
         else:
-            lines, codes = outlines(spans, keep=self._keep)
-        data, longer = b"\n".join(lines), np.empty(0, np.int64)
-        if data.count(b"\n") >= len(lines):
-            data = b"\n".join(line.lstrip().partition(b"\n")[0] for line in lines)
-            longer = np.flatnonzero(np.array([b"\n" in line.strip() for line in lines], np.bool_)[codes])
+            lines, exact, codes = outlines(spans, keep=self._keep)
+        data, longer = lines.data[: int(lines.ends.max(initial=0))], np.empty(0, np.int64)
+        if np.count_nonzero(as_array(data) == _NEWLINE) > len(lines):
+            pieces = lines.pieces()
+            data = b"".join(piece.lstrip().partition(b"\n")[0] + b"\n" for piece in pieces)
+            longer = np.flatnonzero(np.array([b"\n" in piece.strip() for piece in pieces], np.bool_)[codes])
+        if not data.isascii():
+            data = data.decode(errors="replace").encode()
         # The padding lets the kernel look a little ahead, and back from the start, without checking for the end.
-        data = self._pins.bracketed(data.decode(errors="replace").encode()) + b"\n" * 8
-        masked = written(_mask_lines, len(lines), 3 * len(data), as_array(data), np.array([self._keep])).column()
-        if not self._keep:
-            return masked[codes], longer
-        safe = Column.of(map(without_credentials, masked.values))
-        return Column(safe.values, safe.codes[masked.codes][codes]), longer
+        data = self._pins.bracketed(data) + b"\n" * 8
+        masked = written(_mask_lines, len(lines), 3 * len(data), as_array(data), self._keep, exact)
+        firsts, places = masked.distinct()
+        values = texts_without_credentials(masked[firsts]) if self._keep else masked[firsts].texts()
+        return Column(values, places[codes]), longer
 
 
 @lean
-def _mask_lines(data: Array, keep: Array, out: Array, bounds: Array) -> None:
+def _mask_lines(data: Array, keep: bool, exact: int, out: Array, bounds: Array) -> None:
+    """Only the lines from `exact` on have numbers that may be kept."""
     at = 0
     for line in range(len(bounds) - 1):
-        at, bounds[line + 1] = _mask_line(data, at, keep[0], out, bounds[line])
+        at, bounds[line + 1] = _mask_line(data, at, keep, line >= exact, out, bounds[line])
         while data[at] != _NEWLINE:
             at += 1
         at += 1
 
 
 @step
-def _mask_line(data: Array, at: int, keep: bool, out: Array, base: int) -> tuple[int, int]:
+def _mask_line(data: Array, at: int, keep: bool, exact: bool, out: Array, base: int) -> tuple[int, int]:
     """Write one line's template from `out[base]` on. Returns where reading and writing stopped."""
     to, limit = base, base + MAX_TEMPLATE
     hide, hide_end = 0, 0
@@ -143,7 +146,7 @@ def _mask_line(data: Array, at: int, keep: bool, out: Array, base: int) -> tuple
             if seen & LETTER and not hide:
                 hide, hide_end = named_value(data, at, end, word)
             if keep and (value or data[end] == _COLON):
-                read, wrote = _put_kept(data, at, end, value, seen, out, base, to)
+                read, wrote = _put_kept(data, at, end, value, seen, exact, out, base, to)
                 if read:
                     at, to, limit = read, wrote, base + MAX_TEMPLATE + _KEPT_ROOM
                     continue
@@ -156,24 +159,26 @@ def _mask_line(data: Array, at: int, keep: bool, out: Array, base: int) -> tuple
     return at, to - (to > base and out[to - 1] == _SPACE)
 
 
-@step
+@hot
 def _put_kept(
-    data: Array, start: int, end: int, value: int, seen: int, out: Array, base: int, to: int
+    data: Array, start: int, end: int, value: int, seen: int, exact: bool, out: Array, base: int, to: int
 ) -> tuple[int, int]:
     """Write an atom that is kept, in whole or in part. Returns where reading and writing stopped, or else zeros."""
     if value and is_route(data, start, value):
         return put_route(data, start, value, out, to)
     if value > end:
         return 0, 0
-    location = location_end(data, start, end)
+    location = location_end(data, start, end) if exact else 0
     if location:
         return location, put_location(data, start, location, out, to)
     if not value:
         return 0, 0
-    if seen & DIGIT and is_kept(data, start, end):
+    if exact and seen & DIGIT and is_kept(data, start, end):
         return end, copy(data, start, end, out, to)
-    first, last = (start + 1, end) if is_klog_level(data, start, end) else glued_words(data, start, end, seen)
-    if (first, last) == (start, end):
+    if exact and is_klog_level(data, start, end):
+        return end, put_mark(out, copy(data, start, start + 1, out, to))
+    first, last = glued_words(data, start, end, seen)
+    if first == start and last == end:
         return 0, 0
     to = put_mark(out, copy(data, start, first, out, to)) if first > start else _put_value(out, base, to)
     return end, copy(data, last, end, out, to)

@@ -4,6 +4,7 @@ A line that names its place in the code goes to `locations`, and any other to `f
 teaches nothing but its count, so the result does not depend on where batches end.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -15,6 +16,7 @@ from offbeat.online.state import State
 from offbeat.online.symbols import OTHER, UNSEEN, Run
 from offbeat.online.templates.families import Families, Template
 from offbeat.online.templates.format_1 import PROBATION, Format1Templates
+from offbeat.online.templates.lexicon import LOCAL_MONTHS
 from offbeat.online.templates.locations import Locations
 from offbeat.online.templates.quotes import without_quoted_text
 from offbeat.online.templates.statements import Statement, statement_of, without_line_numbers
@@ -24,6 +26,8 @@ MAX_TEMPLATES = 20_000
 
 _REMEMBERED = 1 << 23
 """How many characters of lines are kept with their ids, to save looking them up again."""
+_LOCAL_MONTH = re.compile(rf"(?i)^(?:{'|'.join(LOCAL_MONTHS)})\.? (?=<\*>)")
+"""A month that starts a line, in a language that masking does not know."""
 
 
 class Templates:
@@ -38,7 +42,7 @@ class Templates:
 
     def __init__(self, pins: Iterable[str] = ()) -> None:
         self._pins = frozenset(pins)
-        self._parsed = lru_cache(1 << 12)(self._parse)
+        self._parse_unquoted = lru_cache(1 << 12)(self._parse)
         self.restore({"names": [], "templates": [], "overflowed": 0})
 
     @property
@@ -112,10 +116,12 @@ class Templates:
             self._families.add(self.names[symbol], Template(symbol, tuple(holes)))
         self._clear_cache()
 
-    def _parse(self, line: str) -> tuple[Statement | None, str]:
+    def _parsed(self, line: str) -> tuple[Statement | None, str]:
         """The statement that wrote a line, if it is known, and the line as `families` should see it."""
-        line = without_quoted_text(line)
-        return statement_of(line, self._pins), without_line_numbers(line)
+        return self._parse_unquoted(without_quoted_text(line))
+
+    def _parse(self, line: str) -> tuple[Statement | None, str]:
+        return statement_of(line, self._pins), _LOCAL_MONTH.sub("", without_line_numbers(line))
 
     def _statement(self, line: str) -> Statement | None:
         statement = self._parsed(line)[0]
@@ -131,9 +137,9 @@ class Templates:
             if not self._format_1.shows_new_failure(line, old):
                 return old
         statement, text = self._parsed(line)
-        if statement and (symbol := self._locations.find(statement)) is not None:
+        if statement and ((symbol := self._locations.find(statement)) is not None or self._statement(line)):
             return symbol
-        return None if self._statement(line) else self._families.find(text)
+        return self._families.find(text)
 
     def _look_up(self, line: str) -> int:
         if (symbol := self._find(line)) is not None:

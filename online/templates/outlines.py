@@ -5,6 +5,7 @@ branches on the text, write it. The few numbers that masking may keep, such as a
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,10 +24,21 @@ _ROLES = np.select(
 ).astype(np.uint8)
 _IS_BREAK = (_ROLES == _BREAK).astype(np.uint8)
 _NEWLINE = ord("\n")
+_CODE_BYTES = 4
 
 
-def outlines(texts: Spans, *, keep: bool) -> tuple[list[bytes], Array]:
-    """The distinct outlines, and each text's place among them. Without `keep`, no number is put back."""
+class Outlines(NamedTuple):
+    """The distinct outlines of some texts. Those from `exact` on have had numbers put back."""
+
+    lines: Spans
+    """Each ends with a newline, and they lie end to end from the start of the data."""
+    exact: int
+    codes: Array
+    """Each text's place among them."""
+
+
+def outlines(texts: Spans, *, keep: bool) -> Outlines:
+    """Without `keep`, no number is put back."""
     plain, codes = texts, np.arange(len(texts), dtype=np.int32)
     for writer in (_without_numbers, _without_hexadecimal):
         plain = written(writer, len(plain), _room(plain), *_parts(plain))
@@ -35,32 +47,40 @@ def outlines(texts: Spans, *, keep: bool) -> tuple[list[bytes], Array]:
     wanted, bounds = np.empty((_room(plain) // 2 + 1, 2), np.int64), np.zeros(len(plain) + 1, np.int64)
     if keep:
         _find_wanted(*_parts(plain), wanted, bounds)
-    if not bounds[-1]:
-        return _lines(plain), codes
     is_done = bounds[1:] == bounds[:-1]
+    done = plain[np.flatnonzero(is_done)]
+    if len(done) == len(plain):
+        return Outlines(packed(done), len(done), codes)
+
+    def with_wanted(rows: Array, *, whole: bool) -> Spans:
+        some = texts[rows]
+        arguments = *_parts(some), codes[rows], *_parts(plain), wanted, bounds, whole
+        return written(_with_wanted, len(rows), _room(some) + _CODE_BYTES * len(rows), *arguments)
+
     rows = np.flatnonzero(~is_done[codes])
-    some = texts[rows]
-    exact = written(_with_wanted, len(rows), _room(some), *_parts(some), codes[rows], *_parts(plain), wanted, bounds)
-    firsts, places = exact.distinct()
+    firsts, places = with_wanted(rows, whole=False).distinct()
+    first, second = packed(done), with_wanted(rows[firsts], whole=True)
+    size = int(first.ends.max(initial=0))
+    starts, ends = np.append(first.starts, second.starts + size), np.append(first.ends, second.ends + size)
     codes = (np.cumsum(is_done, dtype=np.int32) - 1)[codes]
-    codes[rows] = places + np.count_nonzero(is_done)
-    return _lines(plain[np.flatnonzero(is_done)]) + _lines(exact[firsts]), codes
+    codes[rows] = places + len(done)
+    return Outlines(Spans(first.data[:size] + second.data, starts, ends), len(done), codes)
+
+
+def packed(texts: Spans) -> Spans:
+    """The same texts end to end, each with a newline at its end."""
+    return written(_pack, len(texts), _room(texts), *_parts(texts))
 
 
 def _room(texts: Spans) -> int:
-    return int((texts.ends - texts.starts).sum()) + len(texts)
+    return int(texts.ends.sum() - texts.starts.sum()) + len(texts)
 
 
 def _parts(texts: Spans) -> tuple[Array, Array, Array]:
     return as_array(texts.data), texts.starts, texts.ends
 
 
-def _lines(texts: Spans) -> list[bytes]:
-    """Each outline without the newline that ends it."""
-    return Spans(texts.data, texts.starts, texts.ends - 1).pieces()
-
-
-def written(writer: Callable[..., None], rows: int, room: int, *arguments: Array) -> Spans:
+def written(writer: Callable[..., None], rows: int, room: int, *arguments: Array | bool) -> Spans:
     """What a kernel writes, one row after another. It gets the arguments, the output and the rows' bounds."""
     out, bounds = np.empty(room + 9, np.uint8), np.zeros(rows + 1, np.int64)
     writer(*arguments, out, bounds)
@@ -138,23 +158,41 @@ def _with_wanted(
     plain_ends: Array,
     wanted: Array,
     wanted_bounds: Array,
+    whole: bool,
     out: Array,
     bounds: Array,
 ) -> None:
-    """Write each row's outline with the wanted words as the row has them. Both have the same bytes between words."""
+    """Write each row's outline with the wanted words as the row has them. Both have the same bytes between words.
+
+    Unless `whole`, the outline's code stands for it, which is enough to tell rows apart.
+    """
     to = 0
     for row in range(len(starts)):
         code, at, breaks = codes[row], starts[row], 0
         copied = plain_starts[code]
+        for byte in range(0 if whole else _CODE_BYTES):
+            out[to], to = code >> 8 * byte & 0xFF, to + 1
         for word in range(wanted_bounds[code], wanted_bounds[code + 1]):
-            to = copy(plain, copied, wanted[word, 0], out, to)
-            copied = run_end(plain, wanted[word, 0], LETTER | DIGIT)
-            while breaks < wanted[word, 1]:
-                missing = wanted[word, 1] - breaks
-                for ahead in range(at, at + missing):
-                    breaks += _IS_BREAK[data[np.uint64(ahead)]]
-                at += missing
+            if whole:
+                to = copy(plain, copied, wanted[word, 0], out, to)
+                copied = run_end(plain, wanted[word, 0], LETTER | DIGIT)
+            else:
+                out[to], to = _NEWLINE, to + 1
+            target = wanted[word, 1]
+            while breaks < target:
+                breaks += np.int64(_IS_BREAK[data[np.uint64(at)]])
+                at += 1
             while at < ends[row] and not _IS_BREAK[data[at]]:
                 out[to] = data[at]
                 at, to = at + 1, to + 1
-        bounds[row + 1] = to = copy(plain, copied, plain_ends[code], out, to)
+        bounds[row + 1] = to = copy(plain, copied, plain_ends[code], out, to) if whole else to
+
+
+@lean
+def _pack(data: Array, starts: Array, ends: Array, out: Array, bounds: Array) -> None:
+    to = 0
+    for row in range(len(starts)):
+        to = copy(data, starts[row], ends[row], out, to)
+        if starts[row] == ends[row] or out[to - 1] != _NEWLINE:
+            out[to], to = _NEWLINE, to + 1
+        bounds[row + 1] = to

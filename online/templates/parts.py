@@ -37,7 +37,7 @@ _METHOD_REACH = 200
 """How far from `path=` the request's method is looked for."""
 
 
-@step
+@hot
 def is_route(data: Array, start: int, end: int) -> bool:
     """Whether the path or URL at `start:end` is what a request asked for."""
     if data[start] != _SLASH and not (data[start] == ord("h") and data[run_end(data, start, LOWER)] == _COLON):
@@ -99,18 +99,20 @@ def escape_start(data: Array, start: int, end: int) -> int:
     return found
 
 
-@step
+@hot
 def glued_words(data: Array, start: int, end: int, seen: int) -> tuple[int, int]:
     """The stretch to mask in a value that starts or ends with an outcome, a level or the name of a secret."""
-    if seen & (AT | BACKSLASH) or not seen & LETTER:
+    if seen & (AT | BACKSLASH) or not (KINDS[data[start]] | KINDS[data[end - 1]]) & LETTER:
         return start, end
     first, last = run_end(data, start, LETTER), run_start(data, end, LETTER)
     if first == end:
         return start, end
-    if not (_stands_out(data, start, first, first, seen) and not seen & DOT):
+    if seen & DOT or KINDS[data[first]] & DIGIT or not _stands_out(data, start, first, first, seen):
         first = start - 1
     part = last_part(data, last, end)
-    if word_kinds(data, part, end) & (SECRET | MAYBE_SECRET) and not seen & SLASH:
+    if end - last < 2:
+        last = end
+    elif word_kinds(data, part, end) & (SECRET | MAYBE_SECRET) and not seen & SLASH:
         last = part - (part == last and not KINDS[data[last - 1]] & DIGIT)
     else:
         last = last - 1 if _stands_out(data, last, end, last - 1, seen) else end
@@ -173,7 +175,7 @@ def put_mark(out: Array, to: int) -> int:
 
 @hot
 def copy(data: Array, start: int, end: int, out: Array, to: int) -> int:
-    for at in range(start, end):
-        out[np.uint64(to)] = data[np.uint64(at)]
-        to += 1
-    return to
+    size = max(end - start, 0)
+    for at in range(np.uint64(size)):
+        out[np.uint64(to) + at] = data[np.uint64(start) + at]
+    return to + size

@@ -3,12 +3,12 @@
 import re
 from typing import NamedTuple
 
-from offbeat.online.templates.evidence import is_outcome
+from offbeat.online.templates.evidence import tells_outcome
 from offbeat.online.templates.levels import CODES, LEVELS, written_level
 from offbeat.online.templates.lexicon import MARK
 from offbeat.online.templates.quotes import MESSAGE_NAMES
 
-_LINE_NUMBER = re.compile(r"(?:(?<=[\w\]])#|(?<=[a-z]):)(\d{1,5})\b")
+_LINE_NUMBER = re.compile(r"[#:](?:(?<=[\w\]]#)|(?<=[a-z]:))(\d{1,5})\b")
 _FILE = re.compile(r"[\w./$\[\]-]+$")
 _PROSE_BEFORE = re.compile(r"(?:^| )([a-z]+) \(?(?:<\*>)?$|\w\($")
 _has_route = re.compile(r"""(?:[A-Z]{3}|(?i:path|route|uri|url|endpoint)"?[=:]) ?"?(?:<\*>)?/""").search
@@ -55,18 +55,21 @@ def statement_of(line: str, pins: frozenset[str]) -> Statement | None:
     payload = line[end:cut] + (MARK if WORDS.search(line, cut) or MARK in line[cut:] else "")
     sender = line.partition(" ")[0] if line[0].isalpha() and " " in line[: min(start, place.start())] else ""
     group = " ".join([file, str(written_level(line)), sender, *(text for _, text in facts)])
-    tail = " ".join([payload + _closers(line[start:cut]), *later]) if cut < len(line) or later else line[end:]
+    quote = line[end:cut] if line[end:cut] in ("'", '"') and line[start - 1] != '"' else ""
+    tail = " ".join([payload + quote + _closers(line[start:cut]), *later]) if cut < len(line) or later else line[end:]
     return Statement(group, int(place[1]), line[:start], line[start:end], tail)
+
+
+def payload_of(line: str) -> str:
+    """What a line says after its message, if it names its place. Its template leaves that out."""
+    place = next(filter(_is_place, _LINE_NUMBER.finditer(line)), None)
+    payload = line[_message(line, place.end())[2] :].strip() if place and statement_of(line, frozenset()) else ""
+    return payload if WORDS.search(payload) else ""
 
 
 def without_line_numbers(line: str) -> str:
     """For a line that only mentions a place, since the next deploy will move it."""
     return _LINE_NUMBER.sub(lambda found: found[0][0] + MARK if _is_place(found) else found[0], line)
-
-
-def tells_outcome(word: str) -> bool:
-    """Whether a word in a message is an outcome. Too many names end in `ing` for that to count."""
-    return is_outcome(word) and not word.endswith("ing")
 
 
 def _is_place(number: re.Match[str]) -> bool:

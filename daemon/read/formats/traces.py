@@ -74,7 +74,10 @@ class Tracer:
         if _is_call(line) and following.startswith("\t") and (inside == "go" or _is_go_frame(following)):
             self._inside = inside
             return True
-        return bool(_is_thrown(line) and is_frame(following) and _is_trouble(self._head))
+        # An exception that was never raised has no frames. Two of those in a row are two events.
+        return bool(
+            _is_thrown(line) and _is_trouble(self._head) and (is_frame(following) or not _is_thrown(self._head))
+        )
 
 
 def awaits_next(line: str) -> bool:
@@ -117,7 +120,7 @@ def _thrown(before: str, line: str, after: str, *, is_python: bool) -> re.Match[
     if not (found := _THROWN.match(line)) or found["type"] == "Suppressed":
         return None
     if is_python:
-        return found if before[:1].isspace() and not line[0].isspace() else None
+        return found if not line[0].isspace() and (before[:1].isspace() or _is_thrown(line)) else None
     return found if found["cause"] or _is_thrown(line.lstrip()) or ("." in found["type"] and is_frame(after)) else None
 
 
