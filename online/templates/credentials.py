@@ -16,17 +16,17 @@ _PASSWORD = Stems(
     "passw,passphrase,passcode,passord,pwd,secret,credential,identified by,identified with,kennwort,contrase,senha,"
     "wachtwoord,lösenord,losenord,adgangskode,kodeord,salasana, hasło, haslo,heslo,jelsz,şifre, sifre,de passe,depasse,"
     " parol,lozinka,geslo,kata sandi,mật khẩu,парол,κωδικός,סיסמ,كلمة المرور,كلمة السر,पासवर्ड,รหัสผ่าน,密码,密碼,口令,"
-    "パスワード,비밀번호,암호"
+    "パスワード,비밀번호,암호, pw , psw , psk , mdp ,apikey,api key,accesskey,access key,privatekey,private key"
 )
 """Parts of names whose value a person chose, so that it may hold spaces."""
-_TOKEN = Stems("token,authorization,cookie,apikey,accesskey,privatekey,signingkey,licensekey,masterkey,secretkey")
+_TOKEN = Stems("token,authorization,cookie")
 """Parts of names whose value a program made."""
-_SHORT = Stems(" pass , pw , psw , pin , otp , psk , mdp , clave , jwt ")
+_SHORT = Stems(" pass , pin , otp , clave , jwt ")
 """Everyday words, which name a secret only before a sign."""
-_CLUES = Stems(",".join([_PASSWORD.text, _TOKEN.text, _SHORT.text, " key "]))
+_CLUES = Stems(",".join([_PASSWORD.text, _TOKEN.text, _SHORT.text, "key "]))
 _NAME = re.compile(
-    rf"(?i)(?:(?P<password>{_PASSWORD.pattern})|{_TOKEN.pattern}|(?P<short>{_SHORT.pattern}|(?<=[a-z>][_-])key\b))"
-    r"(?:[-.]?[a-z_])*+"
+    rf"(?i)(?:(?P<password>{_PASSWORD.pattern})|{_TOKEN.pattern}|(?P<short>{_SHORT.pattern}|(?:(?<=[a-z>][_-])k|(?<=[a-z])(?-i:K))ey\b))"
+    r"(?:(?<![\u0e00-\uffff])(?:[-.]?[a-z_\u00c0-\u04ff]|<\*>))*+"
 )
 _OPTION = re.compile(
     r"""(?<!\S)(?:(?:-[a-zA-Z]{0,3}[uU]|-a|--[\w-]*(?:user|auth))[ =]?["']?(?=[^\s:%]*[:%]\S)|-p ?(?![-<]))"""
@@ -36,22 +36,40 @@ _OPTION = re.compile(
 
 _is_about = re.compile(
     r"(?i)(?:service|impl|manager|controller|filter|provider|handler|resolver|validator|encoder|store|cache|utils?"
-    r"|repository|exception|error|type|count|length|policy|expiry|ttl|file|path|url|name|tokens)$"
+    r"|repository|exception|error|type|count|length|policy|expiry|ttl|file|path|url|name)$"
     r"|tokeni[sz]|secretar"
 ).search
 """Whether a name such as `TokenService` or `token_type` is of something other than the secret."""
+_LOGGER = re.compile(
+    r"\b[A-Z]{4,7}\]? (?:\S+ ){0,4}?(?:[a-z][a-z.]*\.([A-Z][a-z]\w*)(?: [-:\[]|: )|\[([a-z-]+[eo]r)\] )$"
+)
+_ends_otherwise = re.compile(r"[a-z][A-Z-]").search
 _VALUE = r"(?:[\w.]*value|val|v|data|text|content|default|new|old)"
 _NEXT_FIELD = re.compile(
     rf"""(?i)(?<=[\s,;&|])(?!\\?["']?{_VALUE}\b)(?:[a-z_][\w.-]*=(?![\s=]*$)|\\?["'][\w.@-]+\\?["'] ?(?::|=>)|--\w)"""
     rf"|(?<=, )(?!{_VALUE}\b)[a-z_]\w*: "
 )
 _VALUE_FIELD = re.compile(rf"""(?i)(\b{_VALUE}\\?["']? ?[:=]>? ?)(?:(\\?["']).*?(?:(?<!\\)\2|$)|[^\s,;}})]+)""")
-_QUOTED_VALUE = re.compile(r"""(?:\\?["'])?[\])]? ?(?:[-=:,(>]+ ?| )[bu]?(\\?["'])(?!\1)(?:\\.|.)*?(?=\1(?!\1)|$)""")
+_is_masked_pair = re.compile(r"""(?i)\bkey\\?["']? ?[:=]>? ?\\?["']?<\*>""").search
+"""Whether a pair's name has been masked for a secret itself, so that it may have been `password`."""
+_QUOTED_VALUE = re.compile(
+    r"""(?:\\?["'])?[\])]? ?(?:[-=:,(>]+ ?| )[bu]?(\\?["'])(?!\1)(?:\\.|.)*?(?=\1(?![\w'"])|$)"""
+)
 _LEAD = re.compile(r"[\W_]*?(?=[^\W_]|<\*>|$)")
 _OPENING = re.compile(r" ?(?:[:=]|->|(?<= )(?:is|was|to|as)\b|(?<= )(?=[\"']))")
 _WORD = re.compile(r"<\*>|[^\W_]+")
-_PROSE = words_of(PROSE | LINK | RESULT | LEVEL | METHOD) | {"null", "none", "nil", "true", "false", "yes", "bad"}
-_SHOWN = words_of(RESULT) | {"error"}
+_PROSE = words_of(PROSE | LINK | RESULT | LEVEL | METHOD) | {
+    "account",
+    "locked",
+    "null",
+    "none",
+    "nil",
+    "true",
+    "false",
+    "yes",
+    "bad",
+}
+_SHOWN = words_of(RESULT) | {"error", "incorrect", "wrong"}
 
 
 def texts_without_credentials(lines: Spans) -> list[str]:
@@ -69,10 +87,10 @@ def without_credentials(line: str) -> str:
     'config [password] => <*> port=<*>'
     """
     line = _OPTION.sub(lambda found: line[found.start() : found.start(1)] + MARK, line)
-    at, named = 0, False
+    at, named = 0, bool(_is_masked_pair(line))
     while name := _NAME.search(line, at):
         at = name.end()
-        if not _is_about(name[0]) and not _is_in_location(line, name):
+        if not _is_about(name[0]) and not _is_in_location(line, name) and not _is_logger(line, name):
             line, named = line[:at] + _hidden(line[at:], name), True
     # The value of a pair may come before its name.
     return _VALUE_FIELD.sub(lambda found: f"{found[1]}{found[2] or ''}{MARK}{found[2] or ''}", line) if named else line
@@ -82,6 +100,12 @@ def _is_in_location(line: str, name: re.Match[str]) -> bool:
     """Whether the name is part of a route or of a place in the code, which have been masked by their own rules."""
     word = line[line.rfind(" ", 0, name.start()) + 1 : name.start()]
     return bool(re.search(r"""(?:^|["'=>])/[^:"']*$""", word) or re.match(r"[\w/.]*[#:]\d", line[name.end() :]))
+
+
+def _is_logger(line: str, name: re.Match[str]) -> bool:
+    """Whether the name is that of a class or a thread which follows the level, and only starts with a secret's."""
+    logger = _LOGGER.search(line, 0, name.end() + 2)
+    return bool(logger and logger.start(logger.lastindex or 0) <= name.start() and _ends_otherwise(name[0]))
 
 
 def _hidden(rest: str, name: re.Match[str]) -> str:
@@ -100,8 +124,8 @@ def _hidden(rest: str, name: re.Match[str]) -> str:
         return rest
     if not name["password"] and words[0][0] == MARK and zone[words[0].end() :][:1] in " ]),":
         return rest  # A token is one word, which is masked already.
-    shown = [word for word in words[1:] if word[0].lower() in _SHOWN and zone[word.start() - 1] == " "]
-    shown = [word[0] for word in shown if zone[word.end() :][:1] in " ,.:"]
+    results = [word for word in words if word[0].lower() in _SHOWN and zone[: word.start()][-1:] in " "]
+    shown = [word[0] for word in results if zone[word.end() :][:1] in " ,.:"]
     tail = re.search(r"""[\s,;&|\])}"'\\]*$""", zone[words[-1].end() :])
     return rest[:start] + " ".join([MARK, *shown]) + (tail[0] if tail else "") + rest[start + len(zone) :]
 

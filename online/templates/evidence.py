@@ -7,8 +7,8 @@ So a plain word counts for an eighth, and a word that tells what happened counts
 import re
 from collections.abc import Iterable
 
-from offbeat.online.templates.lexicon import MARK
 from offbeat.online.templates.levels import LEVELS
+from offbeat.online.templates.lexicon import MARK
 
 
 def _words(text: str) -> frozenset[str]:

@@ -34,8 +34,6 @@ class Format1Templates:
         self._names, self._pins = names, pins
         self._templates = {symbol: tuple(holes) for symbol, holes in state["templates"]}
         self._usual = {(symbol, failure) for symbol, failure in state.get("usual", [])}
-        self._masker = Masker(pins=sorted(pins), keep=False)
-        self._spellings = lru_cache(1 << 14)(self._as_format_1)
         self._index()
 
     def __bool__(self) -> bool:
@@ -48,7 +46,8 @@ class Format1Templates:
     def find(self, line: str) -> int | None:
         if (symbol := self._families.find(line)) is not None:
             return symbol
-        return next((each for each in map(self._families.find, self._spellings(line)) if each is not None), None)
+        found = map(self._families.find, _as_format_1(line, self._pins))
+        return next((each for each in found if each is not None), None)
 
     def shows_new_failure(self, line: str, symbol: int) -> bool:
         """Whether a line tells of a failure that its template hides, and that is not known to be usual."""
@@ -88,19 +87,21 @@ class Format1Templates:
         family, words = self._families.of(hidden := without_credentials(filled))
         return hidden.replace(_HOLE, MARK), tuple(at for at, word in enumerate(words) if word == _HOLE)
 
-    def _as_format_1(self, line: str) -> list[str]:
-        """What format 1 may have made of the line, the likeliest first."""
-        first = _RAISED.sub("", line)
-        if header := _is_dotnet(first):
-            first = first[: header.end() - 1]
-        words = first.split(" ", _LONGEST_SYMBOL)
-        most = next((at for at, word in enumerate(words) if MARK in word), len(words) - 1)
-        starts = ["".join(f"{word} " for word in words[:count]) for count in range(most, -1, -1)]
-        # A mark that is glued to a word was one value with it, unless the user's own mask made it.
-        pairs = [(start, first[len(start) :].replace(MARK, mark)) for mark in ("0", MARK) for start in starts]
-        masked = self._masker([rest for _, rest in pairs])
-        lines = dict.fromkeys(start + masked.text(row) for row, (start, _) in enumerate(pairs))
-        return list(dict.fromkeys([first, *lines, *map(without_credentials, lines)]))
+
+@lru_cache(1 << 14)
+def _as_format_1(line: str, pins: frozenset[str]) -> list[str]:
+    """What format 1 may have made of the line, the likeliest first."""
+    first = _RAISED.sub("", line)
+    if header := _is_dotnet(first):
+        first = first[: header.end() - 1]
+    words = first.split(" ", _LONGEST_SYMBOL)
+    most = next((at for at, word in enumerate(words) if MARK in word), len(words) - 1)
+    starts = ["".join(f"{word} " for word in words[:count]) for count in range(most, -1, -1)]
+    # A mark that is glued to a word was one value with it, unless the user's own mask made it.
+    pairs = [(start, first[len(start) :].replace(MARK, mark)) for mark in ("0", MARK) for start in starts]
+    masked = Masker(pins=sorted(pins), keep=False)([rest for _, rest in pairs])
+    lines = dict.fromkeys(start + masked.text(row) for row, (start, _) in enumerate(pairs))
+    return list(dict.fromkeys([first, *lines, *map(without_credentials, lines)]))
 
 
 def _failure(line: str) -> str:

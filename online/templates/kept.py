@@ -3,8 +3,6 @@
 Every function here reads lines that end with a newline. The last byte of `data` is one too, so looking back is safe.
 """
 
-from http import HTTPStatus
-
 import numpy as np
 
 from offbeat.online.jit import Array, hot, step
@@ -36,8 +34,11 @@ from offbeat.online.templates.lexicon import (
 _NEWLINE, _SPACE, _COLON, _DOT, _SLASH, _HASH, _DASH, _PERCENT, _LESS, _GREATER, _ZERO = b"\n :./#-%<>0"
 _IS_GAP = np.isin(np.arange(256), list(b" \t=:\"'\\([>\xff"))
 """What may stand between a name and its value. The last ends a pinned word."""
-_WIDEST_GAP = 6
-_IS_STATUS = np.isin(np.arange(1000), [status for status in range(200, 600) if status in set(map(int, HTTPStatus))])
+_WIDEST_GAP = 10
+_KNOWN_STATUSES = [*range(200, 208), *range(301, 305), 307, 308, *range(400, 430), 431, 451, 499, *range(500, 512)]
+_IS_STATUS = np.isin(np.arange(1000), _KNOWN_STATUSES)
+_METHOD_REACH = 200
+"""How far from a value the method of its request is looked for."""
 _LONGEST_CODE = 12
 _LONGEST_LOCATION = 120
 
@@ -80,7 +81,7 @@ def is_kept(data: Array, start: int, end: int) -> bool:
     if kind == _NOTHING or (size and _is_quantity(data, end)):
         return False
     if kind == _HTTP_STATUS:
-        return size == 3 and ord("1") <= data[start] <= ord("5")
+        return size == 3 and bool(ord("1") <= data[start] <= ord("5"))
     if kind == _MAYBE_STATUS:
         return size == 3 and data[start] != _DASH and _is_known_status(data, start)
     if size:
@@ -110,6 +111,9 @@ def location_end(data: Array, start: int, end: int) -> int:
     if sign == start:
         return end if data[start - 1] == ord("]") else 0  # Tomcat's loggers end in brackets.
     name = run_start(data, sign, LETTER | DIGIT)
+    is_one_word = name == start and last_part(data, name, sign) == name
+    if is_one_word and data[end] == _SPACE and KINDS[data[end + 1]] & LOWER:
+        return 0  # As in "Order#7 created".
     return end if KINDS[data[name]] & UPPER and _has_lower(data, name, sign) and data[sign + 1] != _ZERO else 0
 
 
@@ -136,6 +140,19 @@ def is_method(data: Array, start: int, end: int) -> bool:
     return bool(KINDS[data[end - 1]] & UPPER and word_kinds(data, start, end) & METHOD)
 
 
+@step
+def has_method_near(data: Array, start: int, end: int) -> bool:
+    at = start
+    while data[at - 1] != _NEWLINE and start - at < _METHOD_REACH:
+        at -= 1
+    while data[at] != _NEWLINE and at - end < _METHOD_REACH:
+        last = run_end(data, at, LETTER)
+        if last > at and is_method(data, at, last):
+            return True
+        at = max(last, at + 1)
+    return False
+
+
 @hot
 def _announced(data: Array, start: int, end: int) -> int:
     first, last = name_before(data, start)
@@ -143,7 +160,10 @@ def _announced(data: Array, start: int, end: int) -> int:
     if first == last:
         if is_spaced and _follows_request(data, start):
             return _HTTP_STATUS
-        return _MAYBE_STATUS if data[end] == _SPACE and _precedes_request(data, end) else _NOTHING
+        if data[end] != _SPACE:
+            return _NOTHING
+        is_cell = is_spaced and data[start - 2] == data[end + 1] == ord("|") and has_method_near(data, start, end)
+        return _MAYBE_STATUS if is_cell or _precedes_request(data, end) else _NOTHING
     part = last_part(data, first, last)
     word = word_kinds(data, part, last) | (word_kinds(data, first, last) if part > first else 0)
     if word & ERROR_CODE:
@@ -191,9 +211,10 @@ def _follows_request(data: Array, start: int) -> bool:
     first = end
     while not KINDS[data[first - 1]] & BLANK:
         first -= 1
-    if end - first > 5 and data[first + 4] == _SLASH and data[first] == ord("H"):
-        return word_kinds(data, first, first + 4) & STATUS != 0
-    if data[first - 1] != _SPACE or data[first + (data[first] == ord('"'))] not in (_SLASH, ord("h")):
+    word = first + (data[first] == ord('"'))
+    if end - word > 5 and data[word + 4] == _SLASH and data[word] == ord("H"):
+        return word_kinds(data, word, word + 4) & STATUS != 0
+    if data[first - 1] != _SPACE or data[word] not in (_SLASH, ord("h")):
         return False
     return is_method(data, run_start(data, first - 1, LETTER), first - 1)
 
@@ -213,13 +234,15 @@ def _is_known_status(data: Array, at: int) -> bool:
 
 @step
 def _is_quantity(data: Array, end: int) -> bool:
-    """Whether a unit or a plural follows a number, or the rest of a time."""
+    """Whether a unit, a plural or `of` follows a number, or the rest of a time."""
     if data[end] == _COLON:
-        return KINDS[data[end + 1]] & DIGIT != 0
+        return bool(KINDS[data[end + 1]] & DIGIT)
     start = end + (data[end] == _SPACE)
     last = run_end(data, start, LETTER)
     if data[last] in (_COLON, ord("=")) or KINDS[data[last]] & JOINER:
         return False
+    if last - start == 2 and data[start] == ord("o") and data[start + 1] == ord("f"):
+        return True
     is_plural = last - start > 3 and data[last - 1] == ord("s") and data[last - 2] not in (ord("s"), ord("u"))
     return bool((is_plural and KINDS[data[start]] & LOWER) or word_kinds(data, start, last) & UNIT)
 

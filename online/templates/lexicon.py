@@ -112,9 +112,9 @@ _WORDS: dict[int, str] = {
     PREPOSITION: "in for after from to on",
 }
 LOCAL_MONTHS = (
-    "janv ene jän févr fév fev mär mrz mars märz mrt avr abr mai maj mei mag mayo juin giu juni juil lug juli août aoû "
-    "ago okt ott dez déc dic des"
-).split()
+    "janv|ene|jän|févr|fév|fev|mär|mrz|mars|märz|mrt|avr|abr|mai|maj|mei|mag|juin|giu|juni|juil|lug|juli|août|aoû|ago"
+    "|okt|ott|dez|déc|dic|des"
+)
 """How the locales of western Europe shorten the months, where that is neither as in English nor an English word."""
 _SLOTS = 4096
 

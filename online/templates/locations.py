@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from offbeat.online.jit import Array
 from offbeat.online.templates.evidence import tells_outcome
 from offbeat.online.templates.lexicon import MARK
-from offbeat.online.templates.statements import WORDS, Statement
+from offbeat.online.templates.statements import WORDS, Statement, without_line_numbers
 
 SETTLED = 20
 """After this many lines, a template's message at another line number is taken for a move."""
@@ -22,7 +22,7 @@ _DEPLOY = 5
 _VERSIONS = 4
 """How many line numbers a template keeps, for the versions that run side by side."""
 _MOST_MOVES, _MOST_TWINS = 50, 12
-"""Past either, the number is ignored, since it is likelier an id such as `Order#7` than a line."""
+"""A number that moves so often within few lines, or has so many values at once, is an id such as `SalesOrder#7`."""
 _MOST_MESSAGES = 8
 """A place that writes more unrelated messages than this is a logging helper, and says nothing about the event."""
 _NEAR = 40
@@ -52,6 +52,9 @@ class Located:
 
     def is_at(self, number: int) -> bool:
         return number in self.numbers or not self.numbers
+
+    def ignore_numbers(self) -> None:
+        self.head, self.numbers = without_line_numbers(self.head), []
 
     def fits(self, message: str) -> bool:
         if self.end is None:
@@ -111,14 +114,17 @@ class Locations:
         """Move or widen a template so that it takes the line, if one should. `counts` has each id's lines so far."""
         twins = self._twins(line)
         if settled := [each for each in twins if each.movable or counts[each.symbol] >= SETTLED]:
-            return Change(self._move(self._likeliest(settled, line), line.number), [])
+            moved = self._move(self._likeliest(settled, line), line.number)
+            if moved.moves >= _MOST_MOVES and counts[moved.symbol] < SETTLED * _MOST_MOVES:
+                moved.ignore_numbers()
+            return Change(moved, [])
         for each in self._at(line):
             if wider := each.widened(line.message):
                 each.start, each.end = wider
                 return Change(each, [])
         if len(twins) >= _MOST_TWINS:
             first, *others = twins
-            first.head, first.numbers = re.sub(rf"(?<=[#:]){first.numbers[0]}\b", MARK, first.head), []
+            first.ignore_numbers()
             self.forget({each.symbol for each in others})
             return Change(first, [(each.symbol, first.symbol) for each in others])
         return self._deploy(line, twins) if twins and len(self._repeats) + 1 >= _DEPLOY else None
@@ -148,7 +154,7 @@ class Locations:
 
     def _twins(self, line: Statement) -> list[Located]:
         """The templates of the same message at other line numbers."""
-        return [each for each in self._groups.get(line.group, ()) if each.fits(line.message)]
+        return [each for each in self._groups.get(line.group, ()) if each.numbers and each.fits(line.message)]
 
     def _likeliest(self, twins: list[Located], line: Statement) -> Located:
         shift = self._shifts.get(_file(line.group), 0)
@@ -163,10 +169,9 @@ class Locations:
         file = _file(template.group)
         self._shifts[file] = number - template.numbers[-1]
         template.moves += 1
-        template.numbers = [*template.numbers, number][-_VERSIONS:] if template.moves < _MOST_MOVES else []
-        for group, templates in self._groups.items():
-            for each in templates if _file(group) == file else ():
-                each.movable = True
+        template.numbers = [*template.numbers, number][-_VERSIONS:]
+        for each in self._all():
+            each.movable |= _file(each.group) == file
         return template
 
     def _deploy(self, line: Statement, twins: list[Located]) -> Change | None:

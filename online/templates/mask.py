@@ -15,6 +15,7 @@ from offbeat.online.spans import Spans, as_array
 from offbeat.online.templates.credentials import texts_without_credentials
 from offbeat.online.templates.kept import is_kept, is_klog_level, location_end
 from offbeat.online.templates.lexicon import (
+    AT,
     ATOM,
     BACKSLASH,
     BLANK,
@@ -29,6 +30,7 @@ from offbeat.online.templates.lexicon import (
     NOT_HEX,
     OPENER,
     QUOTE,
+    SLASH,
     UNIT,
     WEEKDAY,
     WIDE,
@@ -37,7 +39,16 @@ from offbeat.online.templates.lexicon import (
 )
 from offbeat.online.templates.lexicon import MARK as MARK
 from offbeat.online.templates.outlines import outlines, packed, written
-from offbeat.online.templates.parts import copy, escape_start, glued_words, is_route, put_location, put_mark, put_route
+from offbeat.online.templates.parts import (
+    copy,
+    escape_start,
+    glued_words,
+    is_route,
+    put_location,
+    put_mark,
+    put_route,
+    secret_word,
+)
 from offbeat.online.templates.pins import PIN, UNPIN, Pins
 from offbeat.online.templates.secrets import named_value
 from offbeat.online.templates.shapes import atom, starts_date, value_end
@@ -177,6 +188,11 @@ def _put_kept(
         return end, copy(data, start, end, out, to)
     if exact and is_klog_level(data, start, end):
         return end, put_mark(out, copy(data, start, start + 1, out, to))
+    if end - start > 5 and seen & NOT_HEX and seen & LETTER and not seen & (SLASH | BACKSLASH | AT):
+        first, last = secret_word(data, start, end)
+        if last:
+            to = copy(data, first, last, out, put_mark(out, to) if first > start else to)
+            return end, put_mark(out, to) if last < end else to
     first, last = glued_words(data, start, end, seen)
     if first == start and last == end:
         return 0, 0

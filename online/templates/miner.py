@@ -26,7 +26,7 @@ MAX_TEMPLATES = 20_000
 
 _REMEMBERED = 1 << 23
 """How many characters of lines are kept with their ids, to save looking them up again."""
-_LOCAL_MONTH = re.compile(rf"(?i)^(?:{'|'.join(LOCAL_MONTHS)})\.? (?=<\*>)")
+_LOCAL_MONTH = re.compile(rf"(?i)^(?:{LOCAL_MONTHS})\.? (?=<\*>)")
 """A month that starts a line, in a language that masking does not know."""
 
 
@@ -42,8 +42,26 @@ class Templates:
 
     def __init__(self, pins: Iterable[str] = ()) -> None:
         self._pins = frozenset(pins)
-        self._parse_unquoted = lru_cache(1 << 12)(self._parse)
         self.restore({"names": [], "templates": [], "overflowed": 0})
+
+    def restore(self, state: State) -> None:
+        if "templates" not in state:
+            raise SettingError(
+                "the state was learned from symbols, not free text: use the same options, or a new folder"
+            )
+        if "format_1" not in state:
+            state = state | {"templates": [], "format_1": {"templates": state["templates"]}}
+        self.names: list[str] = list(state["names"])
+        self.overflowed: int = state["overflowed"]
+        self._free: list[int] = list(state.get("free", []))
+        self._counts = np.zeros(MAX_TEMPLATES + 2, np.int64)
+        """How many lines each id has had. The last place takes NOTHING."""
+        self._counts[: len(state.get("counts", []))] = state.get("counts", [])
+        self._families, self._locations = Families(self._pins), Locations(state.get("locations"))
+        self._format_1 = Format1Templates(self._pins, self.names, state["format_1"])
+        for symbol, holes in state["templates"]:
+            self._families.add(self.names[symbol], Template(symbol, tuple(holes)))
+        self._clear_cache()
 
     @property
     def full(self) -> bool:
@@ -52,7 +70,8 @@ class Templates:
 
     def encode(self, column: Column) -> Run:
         table = np.array([*(self._known.get(line, UNSEEN) for line in column.values), NOTHING], np.int32)
-        codes, folds = column.codes, []
+        codes = column.codes
+        folds: list[tuple[int, int]] = []
         new = np.flatnonzero(table[codes] == UNSEEN)
         firsts = new[np.sort(np.unique(codes[new], return_index=True)[1])]
         for row, code in zip(firsts.tolist(), codes[firsts].tolist(), strict=True):
@@ -97,34 +116,8 @@ class Templates:
             "overflowed": self.overflowed,
         }
 
-    def restore(self, state: State) -> None:
-        if "templates" not in state:
-            raise SettingError(
-                "the state was learned from symbols, not free text: use the same options, or a new folder"
-            )
-        if "format_1" not in state:
-            state = state | {"templates": [], "format_1": {"templates": state["templates"]}}
-        self.names: list[str] = list(state["names"])
-        self.overflowed: int = state["overflowed"]
-        self._free: list[int] = list(state.get("free", []))
-        self._counts = np.zeros(MAX_TEMPLATES + 2, np.int64)
-        """How many lines each id has had. The last place takes NOTHING."""
-        self._counts[: len(state.get("counts", []))] = state.get("counts", [])
-        self._families, self._locations = Families(self._pins), Locations(state.get("locations"))
-        self._format_1 = Format1Templates(self._pins, self.names, state["format_1"])
-        for symbol, holes in state["templates"]:
-            self._families.add(self.names[symbol], Template(symbol, tuple(holes)))
-        self._clear_cache()
-
-    def _parsed(self, line: str) -> tuple[Statement | None, str]:
-        """The statement that wrote a line, if it is known, and the line as `families` should see it."""
-        return self._parse_unquoted(without_quoted_text(line))
-
-    def _parse(self, line: str) -> tuple[Statement | None, str]:
-        return statement_of(line, self._pins), _LOCAL_MONTH.sub("", without_line_numbers(line))
-
     def _statement(self, line: str) -> Statement | None:
-        statement = self._parsed(line)[0]
+        statement = _parsed(line, self._pins)[0]
         return None if statement is None or self._locations.is_helper(statement) else statement
 
     def _old(self, line: str) -> int | None:
@@ -136,7 +129,7 @@ class Templates:
                 return None
             if not self._format_1.shows_new_failure(line, old):
                 return old
-        statement, text = self._parsed(line)
+        statement, text = _parsed(line, self._pins)
         if statement and ((symbol := self._locations.find(statement)) is not None or self._statement(line)):
             return symbol
         return self._families.find(text)
@@ -155,7 +148,7 @@ class Templates:
             return False
         if statement := self._statement(line):
             return self._locations.has_relatives(statement)
-        family, words = self._families.of(self._parsed(line)[1])
+        family, words = self._families.of(_parsed(line, self._pins)[1])
         return bool(family.variables(words))
 
     def _change(self, line: str) -> tuple[int, list[tuple[int, int]]]:
@@ -176,7 +169,7 @@ class Templates:
                 self.names[change.template.symbol] = change.template.name
                 return change.template.symbol, change.folds
         else:
-            family, words = self._families.of(self._parsed(line)[1])
+            family, words = self._families.of(_parsed(line, self._pins)[1])
             if holes := family.variables(words):
                 name, (target, *sources) = family.merge(words, holes)
                 self.names[target] = name
@@ -191,7 +184,7 @@ class Templates:
         if statement := self._statement(line):
             name = self._locations.add(statement, symbol).name
         else:
-            self._families.add(name := self._parsed(line)[1], Template(symbol, ()))
+            self._families.add(name := _parsed(line, self._pins)[1], Template(symbol, ()))
         self.names[symbol : symbol + 1] = [name]
         return symbol
 
@@ -205,3 +198,13 @@ class Templates:
     def _clear_cache(self) -> None:
         self._known: dict[str, int] = {}
         self._remembered = 0
+
+
+def _parsed(line: str, pins: frozenset[str]) -> tuple[Statement | None, str]:
+    """The statement that wrote a line, if it is known, and the line as `families` should see it."""
+    return _parsed_unquoted(without_quoted_text(line), pins)
+
+
+@lru_cache(1 << 12)
+def _parsed_unquoted(line: str, pins: frozenset[str]) -> tuple[Statement | None, str]:
+    return statement_of(line, pins), _LOCAL_MONTH.sub("", without_line_numbers(line))

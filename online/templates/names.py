@@ -16,8 +16,9 @@ _LONGEST_NOTE = 30
 
 _LEVEL = "|".join(word for word in LEVELS if len(word) > 2 and word not in ("log", "fail", "alert", "fine"))
 _HEADER = re.compile(
-    rf"""(?:\S+\ ){{0,8}}?[\[<]?(?:{_LEVEL.upper()})[\]>:]?\ (?=.*[^\W\d_])  # Up to a level,
-    |(?:<\*>\ )?[\[<]?(?:{_LEVEL}|fail)(?:[\]>:]\ |\ (?=\S+:\d))
+    rf"""(?![a-z]+\ [a-z]+\ )(?:\S+\ ){{0,8}}?(?:\S*[\[</])?
+    (?:{_LEVEL.upper()})[\]>]?:?\ (?=.*[^\W\d_])  # Up to a level,
+    |(?:\[?<\*>\]?\ )?(?:\[\w+:|[\[<])?(?:{_LEVEL}|fail)(?:[\]>:]\ |\ (?=\S+:\d))
     |<\*>\ (?:[VDIWEF]\ \S+:|(?:\S+\ )?[^\s:]+:)\ |[IWEF]<\*>\ |<\*>\|\S+\|<\*>\|  # or to a program's name.
     """,
     re.VERBOSE,

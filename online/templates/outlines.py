@@ -80,7 +80,7 @@ def _parts(texts: Spans) -> tuple[Array, Array, Array]:
     return as_array(texts.data), texts.starts, texts.ends
 
 
-def written(writer: Callable[..., None], rows: int, room: int, *arguments: Array | bool) -> Spans:
+def written(writer: Callable[..., None], rows: int, room: int, *arguments: Array | int) -> Spans:
     """What a kernel writes, one row after another. It gets the arguments, the output and the rows' bounds."""
     out, bounds = np.empty(room + 9, np.uint8), np.zeros(rows + 1, np.int64)
     writer(*arguments, out, bounds)
@@ -180,7 +180,7 @@ def _with_wanted(
                 out[to], to = _NEWLINE, to + 1
             target = wanted[word, 1]
             while breaks < target:
-                breaks += np.int64(_IS_BREAK[data[np.uint64(at)]])
+                breaks += _IS_BREAK[data[np.uint64(at)]]
                 at += 1
             while at < ends[row] and not _IS_BREAK[data[at]]:
                 out[to] = data[at]

@@ -3,7 +3,7 @@
 import numpy as np
 
 from offbeat.online.jit import Array, hot, step
-from offbeat.online.templates.kept import is_method, last_part, name_before
+from offbeat.online.templates.kept import has_method_near, is_method, last_part, name_before
 from offbeat.online.templates.lexicon import (
     AT,
     BACKSLASH,
@@ -23,6 +23,7 @@ from offbeat.online.templates.lexicon import (
     ROUTE,
     SECRET,
     SLASH,
+    SPOKEN,
     UPPER,
     run_end,
     run_start,
@@ -33,8 +34,8 @@ _NEWLINE, _SPACE, _SLASH, _BACKSLASH, _DOT, _COLON, _DASH, _UNDERSCORE, _QUESTIO
 _MOST_SEGMENTS = 10
 _LONGEST_SEGMENT = 32
 _LONGEST_WORD = 15
-_METHOD_REACH = 200
-"""How far from `path=` the request's method is looked for."""
+_LONGEST_ESCAPED = 200
+"""An atom is read again after each escape, so a longer one is masked whole."""
 
 
 @hot
@@ -46,7 +47,7 @@ def is_route(data: Array, start: int, end: int) -> bool:
     if is_method(data, first, last):
         return True
     name = word_kinds(data, last_part(data, first, last), last)
-    return bool(name & ROUTE or (name & PATH and _has_method_near(data, start, end)))
+    return bool(name & ROUTE or (name & PATH and has_method_near(data, start, end)))
 
 
 @step
@@ -88,7 +89,7 @@ def put_location(data: Array, start: int, end: int, out: Array, to: int) -> int:
 @step
 def escape_start(data: Array, start: int, end: int) -> int:
     """Where `\\n`, `\\r` or `\\t` stands in an atom that is no Windows path, as in `failed\\n`. Otherwise -1."""
-    if data[end] == _COLON and end - start == 1:
+    if (data[end] == _COLON and end - start == 1) or end - start > _LONGEST_ESCAPED:
         return -1
     found = -1
     for at in range(start, end):
@@ -117,6 +118,21 @@ def glued_words(data: Array, start: int, end: int, seen: int) -> tuple[int, int]
     else:
         last = last - 1 if _stands_out(data, last, end, last - 1, seen) else end
     return (first + 1, last) if first + 1 < last else (start, end)
+
+
+@step
+def secret_word(data: Array, start: int, end: int) -> tuple[int, int]:
+    """Where a name that looks like a value, such as `password2`, has a word for a secret. Zeros if it has none."""
+    first = start
+    for at in range(start + 1, end + 1):
+        if not KINDS[data[at - 1]] & LETTER:
+            first = at
+        elif at == end or not KINDS[data[at]] & LETTER or (KINDS[data[at - 1]] & LOWER and KINDS[data[at]] & UPPER):
+            word = word_kinds(data, first, at) if at - first > 4 else 0
+            if word & SECRET and (word & SPOKEN or data[at] != _DASH):  # A host may be called `token-7`.
+                return first, at
+            first = at
+    return 0, 0
 
 
 @step
@@ -152,19 +168,6 @@ def _is_name(data: Array, start: int, end: int) -> bool:
     if not seen & NOT_HEX and end - start >= 4:
         return word_kinds(data, start, end) & ENGLISH != 0
     return end - start <= _LONGEST_SEGMENT and dashes < 3 and (capitals < 2 or 4 * capitals <= end - start)
-
-
-@step
-def _has_method_near(data: Array, start: int, end: int) -> bool:
-    at = start
-    while data[at - 1] != _NEWLINE and start - at < _METHOD_REACH:
-        at -= 1
-    while data[at] != _NEWLINE and at - end < _METHOD_REACH:
-        last = run_end(data, at, LETTER)
-        if last > at and is_method(data, at, last):
-            return True
-        at = max(last, at + 1)
-    return False
 
 
 @hot

@@ -12,8 +12,8 @@ _REACH = 40
 _UNITS = "|".join(sorted(words_of(UNIT))).encode()
 _precedes_quantity = re.compile(rb"(?i)[,:]\d| ?%%| ?(?:%b|[a-z]{2,}[^su\W]s)\b(?![=:])" % _UNITS).match
 _follows_quantity = re.compile(
-    rb"(?i)(?:\d[ ,:]+|\w\[|(?:(?<![a-z])(?:%b|in|after)|took|time|duration|elapsed|latency|size|len|length|count"
-    rb"|total|port|id)[\s\"'=:]*)$" % _UNITS
+    rb"(?i)(?:\d[ ,:]+|\w\[|(?:(?<![a-z])(?:%b|in|after|p?id)|took|time|duration|elapsed|latency|size|len|length|count"
+    rb"|total|port|(?-i:I[dD]))[\s\"'=:]*)$" % _UNITS
 ).search
 _OUTCOME_WORDS = "|".join(sorted(words_of(STATUS | CODE | ERROR_CODE | REPLY))).encode()
 _follows_outcome = re.compile(

@@ -17,6 +17,7 @@ _is_telling = re.compile(
     rf"(?i)(?:{MESSAGE_NAMES}|err|error|exception|reason|cause|detail|description|failed|failure|status|state|result"
     r"|outcome|action|type|level|request|method|route|path|\bis|\bto|\bnow)$"
 ).search
+_is_typed = re.compile(r"(?i)q|(?:search_?)?(?:query|terms?|keywords?)|search|title|subject|comment|input").fullmatch
 _has_prose = re.compile(rf"(?i)(?<![\w=.\"'-])[a-z]{{2,}} [a-z]{{2,}}(?![\w=\[])|(?:{MESSAGE_NAMES})\\?\"?[=:]").search
 _REQUEST = re.compile(r'(?:^<\*> \S+ \[<\*>\] )?("[A-Z]+ [^"]*" \d{3}\b)(?:(?: <\*>| -)*(?: "(?:\\.|[^"\\])*")+)?')
 _is_request = re.compile(r"[A-Z]+ (?:/|<\*>)").match
@@ -60,7 +61,9 @@ def _roles(outside: tuple[str, ...], names: tuple[str, ...]) -> list[tuple[int, 
         if is_name or not found or _is_telling(found[1]) or found[1].lower() in LEVELS:
             continue
         # Unless the line has words of its own, what it quotes is its message.
-        if says_more or (found[2] == " " and found[1][-1].islower()):
+        if _is_typed(found[1]):
+            roles.append((2 * number + 1, _VALUE))
+        elif says_more or (found[2] == " " and found[1][-1].islower()):
             roles.append((2 * number + 1, _VALUE if found[2] == " " else _FIELD))
     return roles
 

@@ -14,7 +14,7 @@ _PROSE_BEFORE = re.compile(r"(?:^| )([a-z]+) \(?(?:<\*>)?$|\w\($")
 _has_route = re.compile(r"""(?:[A-Z]{3}|(?i:path|route|uri|url|endpoint)"?[=:]) ?"?(?:<\*>)?/""").search
 _MESSAGE_FIELD = re.compile(rf"""(?<![\w.])(?:{MESSAGE_NAMES})"?[=:] ?(?=")""")
 _HEADER = re.compile(r"""(?:[\s\])",:|>-]++|\[?(?:<\*>|[\w.]++(?:=[^\s\]]*+|: ?<\*>|(?<=[iI][dD]):)))*""")
-_PAYLOAD = re.compile(r"""[:=：] ?|(?<=\w)[({](?!\))|(?<=\w )[\[{"']|\{|"(?!\w)""")
+_PAYLOAD = re.compile(r"""[:=\uff1a] ?|(?<=\w)[({](?!\))|(?<=\w )[\[{"']|\{|"(?!\w)""")
 _NESTED = re.compile(r"\w[({]|[=:] ?[\[{]")
 _OUTCOME_FIELD = re.compile(r"""(?i)\b(?:status|state|result|outcome)"?[=:] ?"?([a-z]+)""")
 _THROWN = re.compile(r"\(raised [\w.$:]+\)$|\b[A-Z]\w*(?:Exception|Error)\b")

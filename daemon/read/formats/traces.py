@@ -33,7 +33,7 @@ _is_trouble = re.compile(
     r"(?i)err|exception|fail|fatal|warn|crit|severe|panic|crash|abort|died|problem|caught|unhandled|unexpected|invalid"
     r"|refused|denied|time(?:d )?out|unable|cannot|can't|could ?n[o']t|^[EFW]\d{4} "
 ).search
-_is_call = re.compile(r"[\w./*()\[\]-]+\(.*\)\s*$|created by |[\w/.-]+\.[\w.(*)\[\]-]*[A-Za-z]\w*\s*$").match
+_is_call = re.compile(r"(?!.{500})[\w./*()\[\]-]+\(.*\)\s*$|created by |[\w/-]++\.[\w/.(*)\[\]-]++\s*$").match
 _is_dated = re.compile(r"\s*\[?(?:\d{2,4}[-/:.]\d\d|[A-Z][a-z]{2} +\d\d? \d\d:)").match
 _is_dotnet_header = re.compile(r"(?:^|\s)(?:trce|dbug|info|warn|fail|crit): \S+\[\d+\]\s*$").search
 
@@ -121,7 +121,8 @@ def _thrown(before: str, line: str, after: str, *, is_python: bool) -> re.Match[
         return None
     if is_python:
         return found if not line[0].isspace() and (before[:1].isspace() or _is_thrown(line)) else None
-    return found if found["cause"] or _is_thrown(line.lstrip()) or ("." in found["type"] and is_frame(after)) else None
+    has_frames = "." in found["type"] and after.lstrip().startswith("at ")
+    return found if found["cause"] or has_frames or _is_thrown(line.lstrip()) else None
 
 
 def _is_go_frame(line: str) -> bool:

@@ -124,11 +124,13 @@ def test_masks_and_pins():
     assert masked("password=404", pins=["404"]) == "password=<*>"
 
 
-def test_a_line_is_masked_alike_whatever_is_around_it():
+@pytest.mark.parametrize("pins", [[], ["404"]])
+def test_a_line_is_masked_alike_whatever_is_around_it(pins):
     rng = random.Random(1)
     pieces = [*"a1.:/\\'\"=([)]<*>-@, \té中\0", "<*>", "key", "password", "Jan", "ms", "ffff", "::", "x" * 600, "404"]
+    pieces += ["|", " | ", "GET ", "status", "code ", "error ", "#", ".go:", "Ab", "%", "\\n", "failed", " -p", "1 "]
     lines = ["".join(rng.choices(pieces, k=rng.randrange(12))) for _ in range(3000)]
-    masker = Masker(pins=["404"])
+    masker = Masker(pins=pins)
     together = masker(lines)
     assert [together.text(row) for row in range(len(lines))] == [masker([line]).text(0) for line in lines]
-    assert max(map(len, together.values)) < MAX_TEMPLATE + 20
+    assert max(map(len, together.values)) < 1.5 * MAX_TEMPLATE

@@ -4,24 +4,14 @@ import random
 import pytest
 
 from offbeat.online import Batch, Engine
-from offbeat.online.batch import Column
 from offbeat.online.errors import SettingError
 from offbeat.online.symbols import OTHER, Alphabet
 from offbeat.online.templates import miner
 from offbeat.online.templates.miner import Templates
-from offbeat.storage.packing import pack, unpack
+from tests.online.templates.learning import history, names_of, restarted
 
 NAMES = ["".join(letters) for letters in itertools.product("bkmrt", "aiou", "lnsv", "ao")]
 VERBS = ["Started", "Paused", "Resumed", "Stopped", "Rebooted", "Saved", "Migrated", "Killed", "up", "down"]
-
-
-def history(templates, lines):
-    """Each line's id and name when it came, and the folds before it."""
-    column, rows = Column.of(lines), []
-    while len(rows) < len(lines):
-        ids, folds = templates.encode(column[len(rows) :])
-        rows += [(symbol, templates.names[symbol], [] if row else folds) for row, symbol in enumerate(ids.tolist())]
-    return rows
 
 
 def learned(lines, **options):
@@ -73,7 +63,13 @@ def stream(seed):
     rng = random.Random(seed)
     shapes = ["user {} ran {} today", "{} gave {} a key", "host={} is {}", "job <*> {} for {}"]
     words = [*NAMES[:14], "<*>", "failed"]
-    return [rng.choice(shapes).format(rng.choice(words), rng.choice(words)) for _ in range(600)]
+    messages = ["cart read", "cart of {} read", "{} {}", "sent to {} today: {}", "lock {} taken"]
+    lines = []
+    for row in range(900):
+        which = rng.randrange(len(messages))
+        located = f"INFO s.Cart#{10 * which + rng.randrange(2) + row // 300} {messages[which]}"
+        lines.append(rng.choice([*shapes, located, located]).format(rng.choice(words), rng.choice(words)))
+    return lines
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -82,8 +78,7 @@ def test_cuts_and_restarts_change_nothing(seed):
     expected, found, templates = history(Templates(), lines), [], Templates()
     while len(found) < len(lines):
         found += history(templates, lines[len(found) : len(found) + rng.randint(1, 30)])
-        state, templates = unpack(pack(templates.state())), Templates()
-        templates.restore(state)
+        templates = restarted(templates)
     assert found == expected
     gone = set()
     for symbol, _, folds in found:
@@ -99,6 +94,48 @@ def test_the_number_of_templates_is_capped(monkeypatch):
     templates = Templates()
     assert [name for _, name, _ in history(templates, [*NAMES, NAMES[0]])][9:] == [NAMES[9], *[OTHER] * 150, NAMES[0]]
     assert (len(templates.names), templates.overflowed) == (11, 150)
+
+
+def test_forgotten_ids_are_given_out_again(monkeypatch):
+    monkeypatch.setattr(miner, "MAX_TEMPLATES", 4)
+    templates, lines = Templates(), ["a.go:1 x y", *NAMES[:5]]
+    history(templates, lines)
+    assert templates.full
+    templates.forget([2, 0])
+    templates = restarted(templates)
+    assert (templates.names, templates.full) == (["", NAMES[0], "", NAMES[2], OTHER], False)
+    assert [symbol for symbol, _, _ in history(templates, lines[::-1])] == [0, 2, 3, 4, 1, 4]
+    assert templates.full
+
+
+@pytest.mark.parametrize(
+    ("line", "template"),
+    [
+        ('search for "shoes"', 'search for "<*>"'),
+        ("user typed 'it's red' today", "user typed '<*>' today"),
+        ('msg="cart read" note="for my aunt" state="open"', 'msg="cart read" note="<*>" state="open"'),
+        ('{"msg":"cart read","q":"shoes"}', '{"msg":"cart read","q":"<*>"}'),
+        ('1.2.3.4 - ann [1/Jan/2026] "GET / HTTP/1.1" 200 5 "-" "Lynx (text)"', '<*> "GET /" 200 <*>'),
+        ('INFO "disk is full"', None),
+        ('said="disk is full"', None),
+        ('copy failed: "disk is full"', None),
+        ('job marked "failed"', None),
+        ("can't find the user's cart, it's gone", None),
+    ],
+)
+def test_quoted_free_text_is_a_value_from_the_start(line, template):
+    assert names_of([line]) == [template or line]
+
+
+def test_routes_stay_apart_but_names_in_them_merge():
+    assert len(set(names_of([f"GET /{name} 200" for name in NAMES[:30]]))) == 30
+    assert set(names_of([f"GET /users/{name}/cart 200" for name in NAMES[:30]])) == {"GET /users/<*>/cart 200"}
+    assert set(names_of([f"GET /{name} 404" for name in NAMES[:30]])) == {"GET /<*> 404"}
+
+
+def test_no_variable_swallows_a_code_or_a_level():
+    lines = [f"job ended with {word}" for word in [*NAMES, "500", "FATAL", "(raised Full)"]]
+    assert learned(lines) == {"job ended with <*>", *lines[-3:]}
 
 
 def test_a_state_of_plain_symbols_is_refused():

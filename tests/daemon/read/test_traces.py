@@ -1,0 +1,69 @@
+import json
+
+import pytest
+
+from offbeat.daemon.read.columns import as_list
+from offbeat.daemon.read.files import Source
+from offbeat.daemon.read.options import InputOptions
+from offbeat.daemon.read.reader import Message, Reader
+from offbeat.online.batch import ERROR, FINE, NO_LEVEL, WARNING
+
+EVENTS = {
+    "java": (
+        "ERROR not saved\njava.io.IOException: closed\n\tat a.B.run(B.java:10)\n"
+        "Caused by: java.net.ConnectException: db 7: Connection refused\n\t... 3 more",
+        "ERROR not saved (raised java.io.IOException)",
+        "java.net.ConnectException: db <*>: Connection refused",
+    ),
+    "python": (
+        "WARN not saved\nKeyError: 7\n\nDuring handling of the above exception, another exception occurred:\n\n"
+        'Traceback (most recent call last):\n  File "a.py", line 3, in save\n    save()\nshop.Locked: password(quux)',
+        "WARN not saved (raised shop.Locked)",
+        "shop.Locked: password(<*>)",
+    ),
+    "dotnet": (
+        "fail: Shop.Cart[7]\n      Cart not saved\n      System.IO.IOException: full\n         at Shop.Cart.Save()",
+        "fail: Shop.Cart[<*>] Cart not saved (raised System.IO.IOException)",
+        "System.IO.IOException: full",
+    ),
+    "zap": (
+        "warn\tshop/cart.go:41\tcart not saved\nexample.org/shop.(*Cart).Save\n\t/src/cart.go:41\n"
+        "main.run\n\t/src/a.go:2",
+        "warn shop/cart.go:41 cart not saved",
+        None,
+    ),
+    "payload": ("ERROR a.go:9 cart not saved: disk 3 is full", None, "disk <*> is full"),
+}
+
+
+def rows(batches):
+    return [
+        row
+        for batch in batches
+        for row in zip(
+            *(as_list(each, len(batch)) for each in (batch.symbols, batch.levels, batch.details)), strict=True
+        )
+    ]
+
+
+@pytest.mark.parametrize("kind", EVENTS)
+@pytest.mark.parametrize("chunk", [1, 17, 1000])
+def test_a_trace_gives_its_type_and_last_line_wherever_a_file_is_cut(kind, chunk, tmp_path, monkeypatch):
+    text, symbol, detail = EVENTS[kind]
+    data = f"cart made\n{text}\ninfo: Shop.Cart[0]\n      Cart read\nWARN slow\n".encode()
+    (tmp_path / "a.log").write_bytes(data)
+    monkeypatch.setattr(Source, "chunks", lambda _: (data[at : at + chunk] for at in range(0, len(data), chunk)))
+    assert rows(Reader(InputOptions(format="text"), pytest.fail).file(tmp_path / "a.log")) == [
+        ("cart made", NO_LEVEL, None),
+        (symbol or text.replace("3", "<*>"), ERROR, detail),
+        ("info: Shop.Cart[<*>] Cart read", FINE, None),
+        ("WARN slow", WARNING, None),
+    ]
+
+
+@pytest.mark.parametrize("kind", ["java", "python", "dotnet"])
+def test_a_trace_in_a_field(kind):
+    text, symbol, detail = EVENTS[kind]
+    messages = [Message("t", json.dumps({"m": each}).encode(), 0.0, False) for each in ("a\nb", text, "c\n")]
+    batch = Reader(InputOptions(text="m"), pytest.fail).messages(messages)
+    assert rows([batch]) == [("a", NO_LEVEL, None), (symbol, ERROR, detail), ("c", NO_LEVEL, None)]

@@ -1,0 +1,86 @@
+import itertools
+import random
+
+import pytest
+
+from offbeat.online.templates.mask import Masker
+
+WORDS = """
+    password Password PASSWORD db_password password_confirmation SECRET_KEY_BASE clientSecret db2_password password2
+    S3_SECRET_KEY spring.datasource.password com.shop.password oldPasswordValue passphrase credentials apiKey api-key
+    Passwort Kennwort contraseña senha wachtwoord hasło Пароль 密码 パスワード 비밀번호 pwd
+"""
+NAMES = WORDS.split()
+AROUND_NAMES = ["{}", '"{}"', "'{}'", "[{}]", "<{}>", r"\"{}\"", ":{}", "--{}", "${}", "user[{}]", "config.{}"]
+SIGNS = ["=", ":", ": ", " = ", " => ", " -> ", " := ", " ", "\t", ", ", " | ", " is ", " ==> ", " ~ ", "\uff1a", " - "]
+AROUND_VALUES = ["{}", '"{}"', "'{}'", "({})", "[{}]", "`{}`", r"\"{}\"", "b'{}'", "Some({})", "«{}»", '["{}"]']
+SECRETS = ["quux", "Quux!zorp", "quux zorp blat", "correct quux zorp", "quux,zorp;blat", "quux's zorp", "qu7ux zorp"]
+LINES = ["{}", "10:00:01 INFO loaded {} port=80", "call({})", "settings: {{{}, retries: 3}}"]
+
+
+def leaks(lines):
+    masked = Masker()(lines)
+    texts = map(masked.text, range(len(lines)))
+    return [pair for pair in zip(lines, texts, strict=True) if any(map(pair[1].count, ["uux", "zorp", "blat"]))]
+
+
+def test_a_named_secret_is_hidden_in_any_syntax():
+    rng = random.Random(1)
+    lines = []
+    for _ in range(10_000):
+        name, sign = rng.choice(AROUND_NAMES).format(rng.choice(NAMES)), rng.choice(SIGNS)
+        # After a mere space or comma, a word such as `correct` starts a sentence.
+        secret = rng.choice([each for each in SECRETS if sign.strip(" ,\t") or not each.startswith("correct")])
+        lines.append(rng.choice(LINES).format(name + sign + rng.choice(AROUND_VALUES).format(secret)))
+    assert leaks(lines)[:10] == []
+
+
+def test_a_secret_is_hidden_where_its_name_is_a_value():
+    forms = [
+        '{{"name":"{}","value":"{}"}}',
+        '{{"value": "{1}", "key": "{0}"}}',
+        "name: {}, value: {}",
+        "name={} value={}",
+        '<property name="{}" value="{}"/>',
+        "set('{}', '{}')",
+        "{}({})",
+        "{} for ann is {}",
+        "{} changed to {}",
+    ]
+    assert leaks([form.format(*pair) for form, *pair in itertools.product(forms, NAMES, SECRETS)])[:10] == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "CREATE USER ann IDENTIFIED BY 'it''s quux'",
+        "curl -u ann:quux host",
+        'curl --user "ann:quux zorp" host',
+        "mysql -uann -pquux shop",
+        "[('Authorization', 'Basic quux')]",
+        "encryptionKey(quux)",
+        "GET /reset/token/quux",
+        "GET https://ann:quux@example.org/cart",
+        "用户密码为quux",
+    ],
+)
+def test_other_forms(line):
+    assert leaks([line]) == []
+
+
+@pytest.mark.parametrize(
+    ("line", "template"),
+    [
+        ("password=quux zorp status=500", "password=<*> status=500"),
+        ("password=quux zorp failed", "password=<*> failed"),
+        ("token=quux sent to the gateway", "token=<*> sent to the gateway"),
+        ('"POST /oauth/token HTTP/1.1" 500', '"POST /oauth/token" 500'),
+        ("ERROR c.s.PasswordResetJob - could not send mail", None),
+        ("INFO a.TokenReader#9 cache warmed", None),
+        ("Token bucket is empty", None),
+        ("password reset mail queued", None),
+        ("BadCredentialsException: nobody there", None),
+    ],
+)
+def test_what_happened_stays(line, template):
+    assert Masker()([line]).text(0) == (template or line)
