@@ -14,7 +14,7 @@ from offbeat.online.batch import ACCEPT, FIRST, REJECT, Batch, Column
 from offbeat.online.engine import Engine
 
 _USUAL = ["open", "read", "write", "close"]
-_RECORD = {"key": "a", "symbol": "b 1", "id": "c", "time": 1.5e9, "end": True}
+_RECORD = {"key": "a", "symbol": "b status=1", "id": "c", "time": 1.5e9, "end": True}
 _MANY = 300
 
 

@@ -1,1 +1,1 @@
-"""Symbols from free text: `mask` hides values by their shape, and `miner` finds the words that vary."""
+"""Symbols from free text: `mask` hides the values in a line, and `miner` gives it a template."""

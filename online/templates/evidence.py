@@ -1,4 +1,4 @@
-"""How strongly the words seen at one position of a template say that the position is a variable.
+"""Weighs how strongly the words seen at one position of a template say that the position is a variable.
 
 Merging two events hides faults for good, whereas keeping two spellings of one event apart only delays learning.
 So a plain word counts for an eighth, and a word that tells what happened counts for nothing.

@@ -18,7 +18,8 @@ from offbeat.online.templates.statements import WORDS, Statement, without_line_n
 SETTLED = 20
 """After this many lines, a template's message at another line number is taken for a move."""
 _DEPLOY = 5
-"""So many known messages at new line numbers in a row, with nothing else new between them, are a deploy too."""
+"""So many known messages at new line numbers in a row, with nothing else new between them, are a deploy too.
+So are moves in this many files, after which even rare messages in other files count as moved."""
 _VERSIONS = 4
 """How many line numbers a template keeps, for the versions that run side by side."""
 _MOST_MOVES, _MOST_TWINS = 50, 12
@@ -171,7 +172,7 @@ class Locations:
         template.moves += 1
         template.numbers = [*template.numbers, number][-_VERSIONS:]
         for each in self._all():
-            each.movable |= _file(each.group) == file
+            each.movable |= _file(each.group) == file or len(self._shifts) >= _DEPLOY
         return template
 
     def _deploy(self, line: Statement, twins: list[Located]) -> Change | None:

@@ -1,7 +1,8 @@
 """Replaces the values in lines of text with `<*>`. It keeps no state, so a secret is hidden the first time it comes.
 
-The kernel copies a line atom by atom. `shapes` and `secrets` say what is a value. What is written here is how values
-run together: a list, a date, or a number with its unit becomes one mark, so that its length makes no new template.
+The kernel copies a line atom by atom. `shapes` and `secrets` say what is a value, and `kept` and `parts` which values
+say what happened. What is written here is how values run together: a list, a date, or a number with its unit becomes
+one mark, so that its length makes no new template. `credentials` then reads the few lines that name a secret.
 """
 
 import re
@@ -54,8 +55,9 @@ from offbeat.online.templates.secrets import named_value
 from offbeat.online.templates.shapes import atom, starts_date, value_end
 
 MAX_TEMPLATE = 1000
-"""A masked line is cut after this many bytes, not counting the values that it keeps."""
+"""A masked line is cut after this many bytes."""
 _KEPT_ROOM = 300
+"""A line that keeps a value is cut this much later, so that it says no less than its shape alone would."""
 
 _COLOURS = re.compile(
     r"(?:\x1b|#033|\\033|\\x1[bB]|\\u001[bB]|\\e)\[[0-9;:?]*[A-Za-z]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?"
@@ -113,7 +115,7 @@ class Masker:
         masked = written(_mask_lines, len(lines), 3 * len(data), as_array(data), self._keep, exact)
         firsts, places = masked.distinct()
         values = texts_without_credentials(masked[firsts]) if self._keep else masked[firsts].texts()
-        return Column(values, places[codes]), longer
+        return Column(values, places.take(codes)), longer
 
 
 @lean

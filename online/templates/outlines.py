@@ -25,6 +25,7 @@ _ROLES = np.select(
 _IS_BREAK = (_ROLES == _BREAK).astype(np.uint8)
 _NEWLINE = ord("\n")
 _CODE_BYTES = 4
+_STRIDE = 4
 
 
 class Outlines(NamedTuple):
@@ -43,7 +44,7 @@ def outlines(texts: Spans, *, keep: bool) -> Outlines:
     for writer in (_without_numbers, _without_hexadecimal):
         plain = written(writer, len(plain), _room(plain), *_parts(plain))
         firsts, places = plain.distinct()
-        plain, codes = plain[firsts], places[codes]
+        plain, codes = plain[firsts], places.take(codes)
     wanted, bounds = np.empty((_room(plain) // 2 + 1, 2), np.int64), np.zeros(len(plain) + 1, np.int64)
     if keep:
         _find_wanted(*_parts(plain), wanted, bounds)
@@ -52,17 +53,17 @@ def outlines(texts: Spans, *, keep: bool) -> Outlines:
     if len(done) == len(plain):
         return Outlines(packed(done), len(done), codes)
 
-    def with_wanted(rows: Array, *, whole: bool) -> Spans:
-        some = texts[rows]
-        arguments = *_parts(some), codes[rows], *_parts(plain), wanted, bounds, whole
-        return written(_with_wanted, len(rows), _room(some) + _CODE_BYTES * len(rows), *arguments)
+    def with_wanted(some: Spans, their_codes: Array, *, whole: bool) -> Spans:
+        arguments = *_parts(some), their_codes, *_parts(plain), wanted, bounds, whole
+        return written(_with_wanted, len(some), _room(some) + _CODE_BYTES * len(some), *arguments)
 
-    rows = np.flatnonzero(~is_done[codes])
-    firsts, places = with_wanted(rows, whole=False).distinct()
-    first, second = packed(done), with_wanted(rows[firsts], whole=True)
+    rows = np.flatnonzero(~is_done.take(codes)) if len(done) else slice(None)
+    some, their_codes = Spans(texts.data, texts.starts[rows], texts.ends[rows]), codes[rows]
+    firsts, places = with_wanted(some, their_codes, whole=False).distinct()
+    first, second = packed(done), with_wanted(some[firsts], their_codes[firsts], whole=True)
     size = int(first.ends.max(initial=0))
     starts, ends = np.append(first.starts, second.starts + size), np.append(first.ends, second.ends + size)
-    codes = (np.cumsum(is_done, dtype=np.int32) - 1)[codes]
+    codes = (np.cumsum(is_done, dtype=np.int32) - 1).take(codes)
     codes[rows] = places + len(done)
     return Outlines(Spans(first.data[:size] + second.data, starts, ends), len(done), codes)
 
@@ -179,6 +180,10 @@ def _with_wanted(
             else:
                 out[to], to = _NEWLINE, to + 1
             target = wanted[word, 1]
+            while breaks + _STRIDE < target:
+                for ahead in range(np.uint64(at), np.uint64(at + _STRIDE)):
+                    breaks += _IS_BREAK[data[ahead]]
+                at += _STRIDE
             while breaks < target:
                 breaks += _IS_BREAK[data[np.uint64(at)]]
                 at += 1

@@ -1,4 +1,7 @@
-"""Values that are masked for their name's sake: credentials, and the names of users and hosts."""
+"""Finds the value that directly follows the name of a credential, a user or a host.
+
+It knows the usual forms. Masking those in the kernel makes such lines alike, so that `credentials` has few to read.
+"""
 
 from offbeat.online.jit import Array, step
 from offbeat.online.templates.lexicon import (

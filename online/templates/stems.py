@@ -13,7 +13,7 @@ _FOLDED = np.array(
     np.uint8,
 )
 """Letters in lower case, and a space for all else in ASCII."""
-_SLOT_BITS, _MIXER = 14, 0x9E3779B1
+_SLOT_BITS, _MIXER = 13, 0x9E3779B1
 
 
 class Stems:
@@ -24,18 +24,22 @@ class Stems:
         self.pattern = "|".join(map(_pattern, stems))
         """A regular expression for the stems, to be used without regard to case."""
         cased = {case for stem in stems for case in (stem, stem.title(), stem.upper())}
-        spellings = sorted({_FOLDED[as_array(case.encode())].tobytes() for case in cased})
+        folded = {_FOLDED[as_array(case.encode())].tobytes() for case in cased}
+        slots, spellings = zip(*sorted((_slot(each), each) for each in folded), strict=True)
         self._stems = np.array(spellings).view(np.uint8).reshape(len(spellings), -1)
         self._sizes = np.array(list(map(len, spellings)), np.int64)
-        self._ends = np.zeros(1 << _SLOT_BITS, np.bool_)
-        for spelling in spellings:
-            self._ends[int.from_bytes(spelling[-3:]) * _MIXER >> 24 & len(self._ends) - 1] = True
+        self._firsts = np.searchsorted(slots, np.arange((1 << _SLOT_BITS) + 1)).astype(np.int16)
 
     def rows(self, lines: Spans) -> Array:
         """The lines that have a stem, or a command's option."""
         found = np.zeros(len(lines), np.bool_)
-        _search(as_array(lines.data), lines.starts, lines.ends, self._stems, self._sizes, self._ends, found)
+        _search(as_array(lines.data), lines.starts, lines.ends, self._stems, self._sizes, self._firsts, found)
         return np.flatnonzero(found)
+
+
+def _slot(stem: bytes) -> int:
+    """A hash of the last three bytes, as `_search` works it out."""
+    return int.from_bytes(stem[-3:]) * _MIXER >> 24 & (1 << _SLOT_BITS) - 1
 
 
 def _pattern(stem: str) -> str:
@@ -44,8 +48,8 @@ def _pattern(stem: str) -> str:
 
 
 @lean
-def _search(data: Array, starts: Array, ends: Array, stems: Array, sizes: Array, lasts: Array, found: Array) -> None:
-    """`lasts` says by a hash of three bytes whether a stem may end with them."""
+def _search(data: Array, starts: Array, ends: Array, stems: Array, sizes: Array, firsts: Array, found: Array) -> None:
+    """The stems are in the order of their slots, and `firsts` says where each slot's stems start."""
     for row in range(len(starts)):
         start, end, window = starts[row], ends[row], _SPACE
         for at in range(start, end):
@@ -53,12 +57,12 @@ def _search(data: Array, starts: Array, ends: Array, stems: Array, sizes: Array,
             if byte == _DASH and window & 0xFF == _SPACE and (at == start or data[at - 1] == _SPACE):
                 found[row] |= _FOLDED[data[at + 1]] != _SPACE or data[at + 1] == _DASH
             window = (window << 8 | _FOLDED[byte]) & 0xFFFFFF
-            if lasts[np.uint64(window * _MIXER >> 24 & (1 << _SLOT_BITS) - 1)]:
-                for stem in range(len(stems)):
-                    left = sizes[stem]
-                    while left:
-                        before = at - sizes[stem] + left
-                        if stems[stem, left - 1] != (_FOLDED[data[before]] if before >= start else _SPACE):
-                            break
-                        left -= 1
-                    found[row] |= left == 0
+            slot = np.uint64(window * _MIXER >> 24 & (1 << _SLOT_BITS) - 1)
+            for stem in range(firsts[slot], firsts[slot + np.uint64(1)]):
+                left = sizes[stem]
+                while left:
+                    before = at - sizes[stem] + left
+                    if stems[stem, left - 1] != (_FOLDED[data[before]] if before >= start else _SPACE):
+                        break
+                    left -= 1
+                found[row] |= left == 0

@@ -60,6 +60,12 @@ def test_a_deploy_that_moves_lines_makes_nothing_new(shifts):
     assert templates.names == names
 
 
+def test_moves_in_many_files_let_a_rare_line_in_another_move():
+    templates, lines = Templates(), [f"INFO z{letter}.go:{{}} cart read" for letter in "ghijkl"]
+    ids_of(templates, [line.format(10) for line in lines + lines[:-1] * SETTLED])
+    assert ids_of(templates, [line.format(12) for line in lines]) == list(range(6))
+
+
 def test_workers_that_see_each_line_once_follow_a_deploy_too():
     templates, words = Templates(), ["read", "priced", "saved", "mailed", "packed", "shipped", "billed", "closed"]
     before, after = (masked([f"INFO {word}.go:{number} order {word}" for word in words]) for number in (10, 12))
