@@ -85,7 +85,7 @@ def is_kept(data: Array, start: int, end: int) -> bool:
     if kind == _MAYBE_STATUS:
         return size == 3 and data[start] != _DASH and _is_known_status(data, start)
     if size:
-        return size <= (3 if kind == _SHORT_CODE else 5) + (data[start] == _DASH)
+        return bool(size <= (3 if kind == _SHORT_CODE else 5) + (data[start] == _DASH))
     return _is_symbolic_code(data, start, end, digits, kind == _ANY_CODE)
 
 
