@@ -29,6 +29,8 @@ class StreamConfig(NamedTuple):
     options: StreamOptions
     inputs: InputOptions
     settings: Settings
+    given: frozenset[str] = frozenset()
+    """The options that the user set, as against those that have their defaults."""
 
 
 class Config(NamedTuple):
@@ -76,7 +78,8 @@ def configure(path: Path | None, given: Mapping[str, Any], name: str | None = No
 
 
 def _stream(name: str, *layers: _Layer) -> StreamConfig:
-    return StreamConfig(name, _build(StreamOptions, *layers), _build(InputOptions, *layers), _build(Settings, *layers))
+    built = _build(StreamOptions, *layers), _build(InputOptions, *layers), _build(Settings, *layers)
+    return StreamConfig(name, *built, frozenset(key for layer in layers for key in layer.values))
 
 
 def _build(kind: type[S], *layers: _Layer) -> S:

@@ -6,11 +6,13 @@ from pathlib import Path
 from typing import Literal, Self
 
 import msgspec
+from msgspec.structs import replace
 
+from offbeat.daemon.config import StreamConfig
 from offbeat.daemon.read.files import Progress
 from offbeat.daemon.read.options import InputOptions
 from offbeat.daemon.read.reader import Message, Reader, Rejection
-from offbeat.daemon.values import flag
+from offbeat.daemon.read.remembered import completed, conflicts
 from offbeat.online.batch import Batch
 from offbeat.online.engine import Engine
 from offbeat.online.errors import StateError
@@ -23,7 +25,8 @@ from offbeat.storage.folder import StateFolder
 
 log = logging.getLogger(__name__)
 
-_NAMING_OPTIONS = ("preset", "symbol", "text", "mask", "pin")
+_UNREADABLE = ("syntax", "size", "nesting")
+"""Training fails if most of a file is skipped for these causes. Records without a symbol may be left out on purpose."""
 
 
 class Recipe(msgspec.Struct, frozen=True):
@@ -40,6 +43,8 @@ class Recipe(msgspec.Struct, frozen=True):
 
 
 class Pipeline:
+    """Reads messages or a file, drops repeats, and feeds the events to an engine."""
+
     def __init__(self, recipe: Recipe, on_reject: Callable[[Rejection], None], *, path: Path | None = None) -> None:
         """`path` is the file that will be read, if any: its extension can say that it holds free text."""
         self.recipe = recipe
@@ -60,7 +65,8 @@ class Pipeline:
         self, path: Path, on_progress: Progress | None = None, *, complete: bool = False, trusted: bool = False
     ) -> Iterator[Output]:
         self.engine.compacts_itself = True
-        return self.batches(self.reader.file(path, on_progress), complete=complete, trusted=trusted)
+        batches = self.reader.file(path, on_progress, intolerable=_UNREADABLE if trusted else ())
+        return self.batches(batches, complete=complete, trusted=trusted)
 
     def batches(self, batches: Iterable[Batch], *, complete: bool = False, trusted: bool = False) -> Iterator[Output]:
         """A whole input, to its end."""
@@ -105,9 +111,24 @@ def warn_of_changes(notes: Iterable[str], before: Recipe, now: Recipe) -> None:
     """Log the engine's notes on a restored state, and any changed option that may give events other names."""
     for note in notes:
         log.warning("%s", note)
-    if changed := [flag(name) for name in _NAMING_OPTIONS if getattr(before.inputs, name) != getattr(now.inputs, name)]:
+    if changed := conflicts(before.inputs, now.inputs):
         log.warning(
-            "the state was made with another %s. What it learned is kept; if events now get other names, "
+            "the state was made with %s. What it learned is kept; if events now get other keys or names, "
             "use a new state folder instead",
-            " and ".join(changed),
+            "; and with ".join(changed),
         )
+
+
+def remembering(stream: StreamConfig, folder: Path | None, name: str | None, path: Path | None = None) -> StreamConfig:
+    """`stream`, with the input options that it leaves out taken from a state folder. `path` is None for a bus."""
+    try:
+        checkpoint = folder and Checkpoints(StateFolder(folder).existing_stream(name)).newest()
+    except StateError:
+        checkpoint = None  # The folder is new, or else whatever opens it will say what is wrong.
+    if not checkpoint:
+        return stream
+    stored = Recipe.of(checkpoint.state).inputs
+    # Where the format came from a file's name, only the templates show that it was raw text.
+    if not (stored.format or stored.preset or stored.text) and "templates" in checkpoint.state["engine"]["vocabulary"]:
+        stored = replace(stored, format="text")
+    return stream._replace(inputs=completed(stream.inputs, stream.given, stored, path))

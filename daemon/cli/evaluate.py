@@ -38,7 +38,7 @@ def evaluate(
     complete: Complete = False,
 ) -> None:
     """Measure precision, recall, AUC and false alarms on a labelled file."""
-    from offbeat.daemon.pipeline import Recipe
+    from offbeat.daemon.pipeline import Recipe, remembering
     from offbeat.daemon.read.presets import resolved
     from offbeat.daemon.read.truth import read_truth
     from offbeat.online import evaluation
@@ -47,6 +47,7 @@ def evaluate(
     if labels is None and (str(file) == "-" or file.is_fifo()):
         raise SettingError(f"{file} is read twice, so it must be a file. For a pipe, give the labels with --labels")
     chosen = configure(config, given, name).only_stream
+    chosen = remembering(chosen, state, chosen.name if config else name, file)
     # Here a label says that a string is faulty, and not that a DFA should accept it.
     inputs = replace(chosen.inputs, label=_ABSENT)
     if labels:

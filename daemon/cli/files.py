@@ -32,7 +32,7 @@ def train(
     complete: Complete = False,
 ) -> None:
     """Learn from history that is known to be good."""
-    from offbeat.daemon.pipeline import Pipeline, Recipe
+    from offbeat.daemon.pipeline import Pipeline, Recipe, remembering
     from offbeat.daemon.stream.durable import Durable
     from offbeat.storage.folder import StateFolder
 
@@ -40,7 +40,7 @@ def train(
     configured = configure(config, given | ({"state": str(state)} if state else {}), name)
     chosen, folder = configured.only_stream, StateFolder(configured.state)
     folder.warn_of_others([chosen.name])
-    recipe = Recipe(chosen.settings, chosen.inputs, "none")
+    recipe = Recipe(chosen.settings, remembering(chosen, folder.path, chosen.name, file).inputs, "none")
     with (
         folder.locked(),
         output.Rejections() as on_reject,
@@ -77,10 +77,11 @@ def replay(
     ] = None,
 ) -> None:
     """Find what is unlikely in a file."""
-    from offbeat.daemon.pipeline import Recipe
+    from offbeat.daemon.pipeline import Recipe, remembering
     from offbeat.online.records import EventScore
 
     chosen = configure(config, given, name).only_stream
+    chosen = remembering(chosen, state, chosen.name if config else name, file)
     if report:
         _check_report(report, file)
     with output.Rejections() as on_reject, output.progress(f"replaying {file.name}") as on_progress:

@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import msgspec
 import typer
 
 from offbeat.daemon.cli import output
-from offbeat.daemon.cli.options import Complete, File, StreamName, command
+from offbeat.daemon.cli.options import Complete, File, Given, StreamName, command
+from offbeat.daemon.config import configure
 from offbeat.daemon.read.options import InputOptions
 from offbeat.online.errors import InputError, SettingError
 from offbeat.online.learners import LEARNERS, prepare
@@ -31,14 +32,18 @@ _MAX_DRAWN = 2000
 _SAMPLES_AT_ONCE = 10_000
 
 
-class Sessions(msgspec.Struct, frozen=True, kw_only=True):
+class SessionOptions(msgspec.Struct, frozen=True, kw_only=True):
+    """The options that say where a session ends, for commands that run no detector."""
+
     idle: Annotated[
         float, msgspec.Meta(ge=0, extra=SECONDS, description="End a session after this long without an event.")
     ] = 0.0
     end: Annotated[tuple[str, ...], msgspec.Meta(description="A symbol that ends its session. May be repeated.")] = ()
 
 
-class Limit(msgspec.Struct, frozen=True, kw_only=True):
+class LearnerOptions(msgspec.Struct, frozen=True, kw_only=True):
+    """The options that every learner takes."""
+
     time_limit: Annotated[
         float, msgspec.Meta(gt=0, extra=SECONDS, description="How long a learner that searches may take.")
     ] = 30.0
@@ -49,8 +54,8 @@ def learn(
     file: File,
     to: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     inputs: InputOptions,
-    sessions: Sessions,
-    limit: Limit,
+    sessions: SessionOptions,
+    limit: LearnerOptions,
     algorithm: Annotated[str, typer.Option(metavar="NAME", help=f"One of {', '.join(LEARNERS)}.")] = "pdfa",
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="One of the algorithm's own options.")
@@ -74,7 +79,7 @@ def learn(
     job = Job(_deadline(limit.time_limit), output.warn)
     first, templates = (None, None) if start is None else _open(start, None)
     learner = prepare(algorithm, options, job, first)
-    strings, templates = _read(file, inputs, sessions, complete, templates)
+    strings, templates = _read(file, inputs, sessions, complete, templates, learning=True)
     if len(strings) > 1 and not strings.ended.any():
         output.warn("no session in the file ends, so none will in the model: see --complete, --end and --idle")
     model = learner(strings)
@@ -88,8 +93,8 @@ def learn(
 def score(
     model: Model,
     file: File,
-    inputs: InputOptions,
-    sessions: Sessions,
+    given: Annotated[Given, InputOptions],
+    sessions: SessionOptions,
     name: StreamName = None,
     complete: Complete = False,
 ) -> None:
@@ -97,7 +102,12 @@ def score(
     from offbeat.online.automata.drawing import records
 
     automaton, templates = _open(model, name)
-    strings = _read(file, inputs, sessions, complete, templates)[0]
+    chosen = configure(None, given).only_stream
+    if model.is_dir():
+        from offbeat.daemon.pipeline import remembering
+
+        chosen = remembering(chosen, model, name, file)
+    strings = _read(file, chosen.inputs, sessions, complete, templates)[0]
     assert strings.keys is not None
     keys = [strings.keys.values[code] for code in strings.keys.codes.tolist()]
     about = {"key": keys, "events": strings.lengths.tolist(), "ended": strings.ended.tolist()}
@@ -197,11 +207,18 @@ def _open(path: Path, name: str | None) -> tuple["Automaton", "State | None"]:
 
 
 def _read(
-    file: Path, inputs: InputOptions, sessions: Sessions, complete: bool, templates: "State | None"
+    file: Path,
+    inputs: InputOptions,
+    sessions: SessionOptions,
+    complete: bool,
+    templates: "State | None",
+    *,
+    learning: bool = False,
 ) -> tuple["Strings", "State | None"]:
     """The file's strings, and its templates if it is free text. Those that a model knows keep their names."""
     from dataclasses import replace
 
+    from offbeat.daemon.read.block import Cause
     from offbeat.daemon.read.reader import Reader
     from offbeat.online.batch import KEYLESS
     from offbeat.online.learners.gather import gather
@@ -218,7 +235,8 @@ def _read(
                 raise InputError("the model is damaged: its templates cannot be read") from error
         known = list(vocabulary.names)
         repeats = Repeats()
-        batches = (repeats.filter(batch[batch.flags & KEYLESS == 0]) for batch in reader.file(file, report))
+        events = reader.file(file, report, intolerable=get_args(Cause) if learning else ())
+        batches = (repeats.filter(batch[batch.flags & KEYLESS == 0]) for batch in events)
         strings = gather(batches, vocabulary, complete=complete, end=sessions.end, idle=sessions.idle)
     strings = replace(strings, alphabet=[*known, *strings.alphabet[len(known) :]])
     return strings, vocabulary.state() if isinstance(vocabulary, Templates) else None

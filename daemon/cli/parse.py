@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 
 class Parsed(Struct, omit_defaults=True, gc=False):
+    """One event, as `parse` prints it."""
+
     key: str
     symbol: str
     """Empty for an empty string, or a bare end of session."""
@@ -30,6 +32,7 @@ class Parsed(Struct, omit_defaults=True, gc=False):
     text: str | None = None
     source: str | None = None
     keyless: bool = False
+    level: str | None = None
 
 
 @command
@@ -46,6 +49,10 @@ def parse(
     from offbeat.storage.folder import StateFolder
 
     chosen = configure(config, given, name).only_stream
+    if state is not None:
+        from offbeat.daemon.pipeline import remembering
+
+        chosen = remembering(chosen, state, chosen.name if config else name, file)
     output.announce_compilation()
     with output.Rejections() as on_reject, output.progress(f"reading {file.name}") as report:
         reader = Reader(chosen.inputs, on_reject)
@@ -61,9 +68,9 @@ def parse(
 
 def _parsed(batch: "Batch", vocabulary: "Vocabulary") -> list[Parsed]:
     from offbeat.daemon.read.columns import as_list
-    from offbeat.online.batch import ACCEPT, KEYLESS, LAST, REJECT
+    from offbeat.online.batch import ACCEPT, ERROR, FINE, KEYLESS, LAST, REJECT, WARNING
 
-    flags = batch.flags.tolist()
+    flags, levels = batch.flags.tolist(), {FINE: "fine", WARNING: "warning", ERROR: "error"}
     return list(
         map(
             Parsed,
@@ -75,6 +82,7 @@ def _parsed(batch: "Batch", vocabulary: "Vocabulary") -> list[Parsed]:
             [bool(flag & ACCEPT) if flag & (ACCEPT | REJECT) else None for flag in flags],
             *(as_list(column, len(batch)) for column in (batch.ids, batch.outputs, batch.raw, batch.sources)),
             [bool(flag & KEYLESS) for flag in flags],
+            [None] * len(batch) if batch.levels is None else map(levels.get, batch.levels.tolist()),
         )
     )
 
@@ -97,6 +105,7 @@ def _layout(row: Parsed) -> str:
     notes = {"end": row.end, "accept": row.label, "reject": row.label is False}
     notes |= {f"id {row.id}": bool(row.id), f"output {row.output}": bool(row.output)}
     notes |= {f"source {row.source}": bool(row.source), "no key": row.keyless}
+    notes |= {str(row.level): row.level in ("warning", "error")}
     said = "".join(f"  [{note}]" for note, holds in notes.items() if holds)
     time = "" if row.time is None else f"{moment(row.time)}  "
     return plain(f"{row.line:>6}  {time}{row.key:<24}  {row.symbol}{said}")

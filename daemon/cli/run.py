@@ -45,11 +45,13 @@ def run(
 
     import asyncio
 
+    from offbeat.daemon.pipeline import remembering
     from offbeat.daemon.service import serve
 
     log_to_stderr(timed=True)
     announce_compilation()
-    asyncio.run(serve(configured))
+    streams = [remembering(stream, configured.state, stream.name) for stream in configured.streams]
+    asyncio.run(serve(configured._replace(streams=streams)))
 
 
 @command

@@ -17,6 +17,8 @@ Cause: TypeAlias = Literal["syntax", "size", "nesting", "symbol", "label"]
 
 
 class Message(NamedTuple):
+    """One message from a bus."""
+
     topic: str
     payload: bytes
     time: float
@@ -26,6 +28,8 @@ class Message(NamedTuple):
 
 
 class Rejection(NamedTuple):
+    """Where a record was skipped, and why."""
+
     where: str
     cause: str
     """One of the words in Cause."""
@@ -77,6 +81,13 @@ class Block:
     def lines(self) -> list[str]:
         return as_text(self.data).split("\n")
 
+    def line_spans(self) -> Spans:
+        """Every line, without its line end."""
+        ends = np.append(self.newlines, len(self.data))
+        if b"\r" in self.data:
+            ends -= (as_array(self.data)[ends - 1] == ord("\r")) & (ends > self.line_starts)
+        return Spans(self.data, self.line_starts, ends)
+
     def messages(self) -> Iterable[tuple[int, str, bytes]]:
         """Each message's offset, topic and payload."""
         spans = zip(pairwise(self.bounds.tolist()), self.topics.codes.tolist(), strict=True)
@@ -126,6 +137,8 @@ WHOLE = ""
 
 
 class Table(NamedTuple):
+    """The records of one block, whose fields are made into columns on demand."""
+
     offsets: Array
     """Where in the block each record starts, ascending."""
     field: Callable[[str], Values]
@@ -143,6 +156,8 @@ class Needs(NamedTuple):
     """Every field that its tables will be asked for."""
     leads: Sequence[str] = ()
     """Those that can hold the symbol."""
+    records: str | None = None
+    """The path of the array that holds the records, if they are not at the top."""
 
 
 class Decoder:
@@ -153,6 +168,10 @@ class Decoder:
     binary = False
     headed = False
     """Whether a file starts with lines that are no records."""
+    divisible = True
+    """Whether a file can be cut into messages that each read on their own."""
+    tabular = False
+    """Whether the order of a file's records says less than their times do."""
 
     def __init__(self, needs: Needs) -> None:
         self.needs = needs

@@ -98,6 +98,15 @@ def _free_text(value: Any) -> str:
         return ""
 
 
+def without_point(column: Column) -> Column:
+    """A dataframe with one empty cell in a column of whole numbers writes them all as 1041.0."""
+    if ".0\0" not in "\0".join(column.values) + "\0":
+        return column
+    return Column(
+        [name[:-2] if name.endswith(".0") and name[:-2].isdigit() else name for name in column.values], column.codes
+    )
+
+
 def joined(first: Column, second: Column, separator: str) -> Column:
     """Two columns as one. Where one has NOTHING, the other stands alone."""
     width = len(second.values) + 1

@@ -4,6 +4,7 @@ import codecs
 import gzip
 import os
 import re
+import select
 import stat
 import time
 import zlib
@@ -63,6 +64,10 @@ class Source:
     @property
     def written(self) -> float:
         return self._status.st_mtime if self._status else time.time()
+
+    def is_idle(self) -> bool:
+        """Whether a pipe's writer has paused, so that nothing should be held back for what may follow."""
+        return not self.is_file and not select.select([self._file], [], [], _POLL)[0]
 
     def chunks(self) -> Iterator[bytes]:
         if self._encoding is None:

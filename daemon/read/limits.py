@@ -10,6 +10,10 @@ MAX_NAME = 1024
 """The characters in a key, a symbol or an id."""
 MAX_STATES = 200_000
 """How many properties of devices are remembered, to tell which have changed. The stalest is forgotten."""
+MAX_REPEATS = 100
+"""How many events one note of syslog's, such as `message repeated 5000 times`, can stand for."""
+MAX_JOINED_LINES = 1000
+"""How many lines one of Telegraf's string fields may span."""
 MANY_SYMBOLS = 10_000
 """An alphabet that reaches this size draws a warning, well before it is full."""
 

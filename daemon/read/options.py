@@ -5,10 +5,32 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta, Struct
 
 Format: TypeAlias = Literal[
-    "json", "msgpack", "text", "strings", "csv", "influx", "otlp", "syslog", "abbadingo", "pautomac"
+    "json",
+    "msgpack",
+    "text",
+    "strings",
+    "csv",
+    "influx",
+    "otlp",
+    "syslog",
+    "logfmt",
+    "access",
+    "container",
+    "xes",
+    "abbadingo",
+    "pautomac",
 ]
 PresetName: TypeAlias = Literal[
-    "vector", "telegraf", "telegraf-json", "journald", "syslog", "otlp", "zigbee2mqtt", "homeassistant", "sparkplug"
+    "vector",
+    "telegraf",
+    "telegraf-json",
+    "journald",
+    "docker",
+    "syslog",
+    "otlp",
+    "zigbee2mqtt",
+    "homeassistant",
+    "sparkplug",
 ]
 
 
@@ -19,6 +41,9 @@ class InputOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
         Format | None, Meta(description="The format. Default: json, unless the file's extension says otherwise.")
     ] = None
     preset: Annotated[PresetName | None, Meta(description="The format and selectors for a known producer.")] = None
+    records: Annotated[
+        str | None, Meta(description="The array inside each JSON object whose members are the records.")
+    ] = None
     key: Annotated[
         tuple[str, ...],
         Meta(
@@ -36,7 +61,7 @@ class InputOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     ] = None
     time: Annotated[
         str | None,
-        Meta(description="Where the event's time is. Default: the field time or a raw line's start, or else arrival."),
+        Meta(description="Where the event's time is. Default: a usual field or the line's start, else arrival."),
     ] = None
     time_format: Annotated[
         str | None,

@@ -30,6 +30,8 @@ def payloads(
     if options.recorded:
         raise SettingError("a recording is not sent, because its topics could command real devices: use `train`")
     decoder = decoder_of(options)(Events(options, Warnings()).needs)
+    if not decoder.divisible:
+        raise SettingError(f"{options.format} cannot be cut into messages: use `train` or `replay`")
 
     def on_loss(rejection: Rejection) -> None:
         if rejection.cause == "size" or decoder.headed:

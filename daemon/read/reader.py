@@ -1,23 +1,23 @@
 """Messages and files in, batches of events out."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 
-from offbeat.daemon.read.advice import Inquest, Warnings
+from offbeat.daemon.read.advice import FileDiagnosis, Warnings
 from offbeat.daemon.read.block import Decoder
 from offbeat.daemon.read.block import Message as Message
 from offbeat.daemon.read.block import Rejection as Rejection
 from offbeat.daemon.read.files import Progress, Source
 from offbeat.daemon.read.formats.devices import Devices
 from offbeat.daemon.read.options import InputOptions
+from offbeat.daemon.read.ordering import in_time_order
 from offbeat.daemon.read.presets import decoder_of, resolved
 from offbeat.daemon.read.select.events import Events
 from offbeat.daemon.read.stream import Cutter, bus_block
 from offbeat.online.batch import Batch
-from offbeat.online.errors import InputError
 from offbeat.online.state import State
 from offbeat.online.symbols import Alphabet, Vocabulary
 from offbeat.online.templates.miner import Templates
@@ -47,11 +47,19 @@ class Reader:
         self._events.keyless.check_stream()
         return batch
 
-    def file(self, path: str | Path, on_progress: Progress | None = None) -> Iterator[Batch]:
-        """`path` may be gzipped, or `-` for standard input. Raises InputError if it gives no event at all."""
+    def file(
+        self, path: str | Path, on_progress: Progress | None = None, *, intolerable: Collection[str] = ()
+    ) -> Iterator[Batch]:
+        """`path` may be gzipped, or `-` for standard input.
+
+        Raises InputError if it gives no event at all, or if most records are skipped for `intolerable` causes.
+        """
         options, events, decoder = self._parts(path)
         with Source(path, None if decoder.binary else options.encoding, on_progress) as source:
-            batches = self._batches(source, options, events, decoder)
+            is_table = decoder.tabular and not options.recorded
+            batches = in_time_order(
+                self._batches(source, options, events, decoder, intolerable), is_table, source.is_idle
+            )
             # A read from a pipe could not be given up on an interrupt, so only a file is read ahead.
             with closing(_ahead(batches) if source.is_file else batches) as ready:
                 for batch in ready:
@@ -59,19 +67,16 @@ class Reader:
                     self._check_alphabet(events)
 
     def _batches(
-        self, source: Source, options: InputOptions, events: Events, decoder: Decoder
+        self, source: Source, options: InputOptions, events: Events, decoder: Decoder, intolerable: Collection[str]
     ) -> Generator[Batch, None, None]:
-        inquest, fruitful = Inquest(self._on_reject), False
-        for block, table in Cutter(source, decoder, options.recorded, inquest.reject).tables():
-            if batch := events.batch(block, table):
-                fruitful = True
+        diagnosis = FileDiagnosis(source.name, options, self._warnings, self._on_reject)
+        for block, table in Cutter(source, decoder, options.recorded, diagnosis.reject).tables():
+            diagnosis.note(block, table, batch := events.batch(block, table))
+            if batch:
                 if not decoder.binary:
                     self._warnings.check_encoding(block, table.rest or len(block.data))
                 yield batch
-            elif not fruitful:
-                inquest.note(block, table)
-        if not fruitful:
-            raise InputError(inquest.verdict(source.name, options))
+        diagnosis.check(intolerable)
         events.keyless.check_file(source.name)
 
     def vocabulary(self, path: str | Path | None = None) -> Vocabulary:

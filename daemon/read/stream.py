@@ -1,6 +1,7 @@
 """Bytes as blocks for a decoder: messages from a bus, or a file cut where its records end."""
 
 import codecs
+import logging
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,8 +13,12 @@ from offbeat.daemon.read.limits import MAX_BYTES, MAX_RATIO, too_large
 from offbeat.online.errors import InputError
 from offbeat.online.spans import as_text
 
+log = logging.getLogger(__name__)
+
 # A topic may hold spaces, which only a JSON payload lets one tell from the space after it.
 _RECORDED = re.compile(rb"(?:(\d{9,10}(?:\.\d+)?) )?([^{ /]*+/[^{]++(?<= )(?=\{)|[^ ]* ?)(.*)", re.DOTALL)
+_TABBED = re.compile(rb"(\d{9,10}(?:\.\d+)?)\t([^\t]*)\t(.*)", re.DOTALL)
+_is_rest_of_topic = re.compile(rb"(?:[\w-]+ ){0,2}[\w-]+/[A-Za-z][\w/-]* \S+$").match
 _SHORT = 1 << 16
 
 
@@ -54,6 +59,7 @@ class Cutter:
     ) -> None:
         self._source, self._decoder, self._recorded, self._on_reject = source, decoder, recorded, on_reject
         self._rest, self._line = b"", 1
+        self._doubts_topics = False
 
     def tables(self) -> Iterator[tuple[Block, Table]]:
         chunks = iter(self._source.chunks())
@@ -90,12 +96,25 @@ class Cutter:
         written = self._source.written
         if not self._recorded:
             return [Message(self._source.name, data, written, True)]
-        lines = (_RECORDED.fullmatch(line.removesuffix(b"\r")) for line in data.split(b"\n"))
-        parts = (line.groups() for line in lines if line)
+        lines = (line.removesuffix(b"\r") for line in data.split(b"\n"))
+        parts = [match.groups() for line in lines if (match := _TABBED.fullmatch(line) or _RECORDED.fullmatch(line))]
+        if not self._doubts_topics and b"\t" not in data:
+            self._check_topics(parts)
         return [
             Message(as_text(topic).rstrip(), payload, float(time or written), not time)
             for time, topic, payload in parts
         ]
+
+    def _check_topics(self, parts: list[tuple[bytes, ...]]) -> None:
+        for number, (_, topic, payload) in enumerate(parts, self._line):
+            if b"/" in topic and _is_rest_of_topic(payload):
+                self._doubts_topics = True
+                log.warning(
+                    "%s:%d: the topic may hold a space, but is read as %r. Record with tabs, which are not "
+                    "ambiguous: mosquitto_sub -F '%%U\\t%%t\\t%%p'",
+                    *(self._source.name, number, as_text(topic).rstrip()[:80]),
+                )
+                return
 
     def _skip_line(self, chunks: Iterable[bytes]) -> None:
         if self._decoder.binary:

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -10,15 +11,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offbeat.daemon.read.block import WHOLE, Block, Decoder, Needs, Table, Values
+from offbeat.daemon.read.limits import MAX_NAME
 
 _DELIMITERS = ",;\t|"
 _ABOVE_HEADER = 100
 """How many lines of titles and notes may come before the header."""
+_is_directive = re.compile(r"#fields\t|#Fields: ").match
 
 
 class _Header(NamedTuple):
     line: str
     delimiter: str
+    titles: list[str]
+    """The columns' names as they are written."""
     names: list[str]
 
 
@@ -31,9 +36,9 @@ class _Part(NamedTuple):
 
 
 class Csv(Decoder):
-    """On a bus, each message brings its own header."""
+    """Reads each row as a record. On a bus, each message brings its own header."""
 
-    headed = True
+    headed = tabular = True
 
     def __init__(self, needs: Needs) -> None:
         super().__init__(needs)
@@ -54,10 +59,13 @@ class Csv(Decoder):
                 if not block.final and stop <= _ABOVE_HEADER:
                     return Table(starts[:0], lambda _: None, rest=0)
                 header, first = self._first_row(lines, first, stop)
-            self._header = header
-            part, unread = _read(block, lines, first, stop, header)
-            parts.append(part)
-            rest = None if unread is None else int(starts[unread])
+            if _is_directive(header.line):
+                parts += _directed(block, lines, first, stop, header)
+            else:
+                part, unread = _read(block, lines, first, stop, header)
+                parts.append(part)
+                rest = None if unread is None else int(starts[unread])
+            self._header = parts[-1].header
         numbers = [number for part in parts for number in part.numbers]
 
         def field(path: str) -> Values:
@@ -67,10 +75,12 @@ class Csv(Decoder):
                 return None
             return [cell for part in parts for cell in _cells(part, _normal(path))]
 
-        return Table(starts[numbers], field, lambda: dict.fromkeys(_split(*parts[0].header[:2])), rest)
+        return Table(starts[numbers], field, lambda: _sample(parts), rest)
 
     def _find_header(self, lines: list[str], first: int, stop: int) -> tuple[_Header | None, int]:
         for number in range(first, min(stop, first + _ABOVE_HEADER)):
+            if _is_directive(lines[number]):
+                return _directive(lines[number]), number + 1
             headers = [header for header in _headers(lines[number]) if self._leads.intersection(header.names)]
             if headers:
                 return headers[0], number + 1
@@ -82,6 +92,12 @@ class Csv(Decoder):
         return max(early, key=lambda found: sum(map(bool, found[0].names)))
 
 
+def _sample(parts: list[_Part]) -> dict[str, str]:
+    header, _, rows = next(part for part in parts if part.rows)
+    return dict(zip(header.titles, rows[0], strict=False))
+
+
+@lru_cache(1024)
 def _normal(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", name.strip().lstrip("#").strip().casefold())
 
@@ -95,8 +111,38 @@ def _split(line: str, delimiter: str) -> list[str]:
 
 def _headers(line: str) -> list[_Header]:
     """The line under each delimiter, the one that gives most columns first."""
-    headers = [_Header(line, mark, list(map(_normal, _split(line, mark)))) for mark in _DELIMITERS]
-    return sorted(headers, key=lambda header: -len(header.names))
+    return sorted(
+        (_header(line, mark, _split(line, mark)) for mark in _DELIMITERS), key=lambda header: -len(header.names)
+    )
+
+
+def _header(line: str, delimiter: str, titles: list[str]) -> _Header:
+    # Windows' Event Viewer leaves its last column without a name.
+    if titles[1:] == ["Date and Time", "Source", "Event ID", "Task Category"]:
+        titles = [*titles, "Message"]
+    return _Header(line, delimiter, titles, [_normal(title[:MAX_NAME]) for title in titles])
+
+
+def _directive(line: str) -> _Header:
+    """Zeek parts its names with tabs, and a W3C log with spaces."""
+    return _header(line, "\t", line.rstrip().split("\t" if line.startswith("#fields\t") else None)[1:])
+
+
+def _directed(block: Block, lines: list[str], first: int, stop: int, header: _Header) -> list[_Part]:
+    """The rows of a W3C or Zeek log. In those, # starts a comment, - is no value, and the fields may change."""
+    parts = [_Part(header, [], [])]
+    for number in range(first, stop):
+        line = lines[number].rstrip("\r")
+        if _is_directive(line):
+            parts.append(_Part(_directive(line), [], []))
+        elif line.strip() and not line.startswith("#"):
+            row = line.split("\t") if "\t" in line else _split(line.rstrip(), " ")
+            if len(row) != (width := len(parts[-1].header.names)):
+                block.reject(block.line_starts[number], "syntax", f"{len(row)} cells, but the header has {width}")
+            else:
+                parts[-1].numbers.append(number)
+                parts[-1].rows.append(["" if cell in ("-", "(empty)") else cell for cell in row])
+    return parts
 
 
 def _read(block: Block, lines: list[str], first: int, stop: int, header: _Header) -> tuple[_Part, int | None]:

@@ -13,6 +13,8 @@ from offbeat.online.spans import as_text
 
 _is_reading = re.compile(r"[-+]?\.?\d[\d.,:eETZ+ -]*|[-+]?(?:nan|inf)").fullmatch
 """Numbers and timestamps are measurements, which never stop changing."""
+_MOMENTARY = {"button": "pressed", "input_button": "pressed", "event": "fired", "scene": "activated", "tag": "scanned"}
+"""Home Assistant's domains whose state is the time at which something last happened, and a word for that."""
 
 
 class Devices(Decoder):
@@ -79,7 +81,10 @@ class Statestream(Devices):
         if len(levels) < 3 or levels[-1] != "state":
             return
         entity, state = ".".join(levels[-3:-1]), as_text(payload).strip('"')
-        if _is_reading(state):
+        if levels[-3] in _MOMENTARY and _is_reading(state):
+            if self.changed(entity, "state", state):
+                yield {"key": entity, "symbol": _MOMENTARY[levels[-3]], "domain": levels[-3]}
+        elif _is_reading(state):
             # Forgotten, so that a sensor which drops out between readings is seen to do so each time.
             self.states.pop((entity, "state"), None)
         elif state and self.changed(entity, "state", state):

@@ -5,6 +5,7 @@ from functools import cache
 from itertools import islice
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from offbeat.daemon.read.block import Table
@@ -33,7 +34,9 @@ def pluck(named: Callable[[str], list[Any] | None], path: str) -> list[Any] | No
 
 
 def dig(records: Sequence[Any], path: str) -> list[Any] | None:
-    """Like `pluck`, for maps and lists."""
+    """Like `pluck`, for maps, lists, and texts that hold a JSON object."""
+    if str in set(map(type, records)):
+        records = [_inner(record) if type(record) is str else record for record in records]
 
     def named(name: str) -> list[Any]:
         if name.isascii() and name.isdigit():
@@ -43,6 +46,13 @@ def dig(records: Sequence[Any], path: str) -> list[Any] | None:
     return pluck(named, path)
 
 
+def _inner(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text) if text.lstrip().startswith("{") else None
+    except (ValueError, RecursionError):
+        return None
+
+
 def _item(record: Any, number: str) -> Any:
     if type(record) is list:
         return record[int(number)] if int(number) < len(record) else None
@@ -50,7 +60,13 @@ def _item(record: Any, number: str) -> Any:
 
 
 def table_of(offsets: Sequence[int], records: Sequence[dict[str, Any]], rest: int | None = None) -> Table:
-    return Table(np.array(offsets, np.int64), lambda path: dig(records, path), lambda: records[0], rest)
+    """A table of records that are dicts."""
+    present = set[str]().union(*records)
+
+    def named(name: str) -> list[Any] | None:
+        return [record.get(name) for record in records] if name in present else None
+
+    return Table(np.array(offsets, np.int64), lambda path: pluck(named, path), lambda: records[0], rest)
 
 
 def paths_in(record: Any) -> list[str]:
@@ -60,6 +76,7 @@ def paths_in(record: Any) -> list[str]:
 
 def _paths(record: Any, prefix: str, depth: int) -> Iterator[str]:
     for name, value in record.items():
+        value = _inner(value) or value if isinstance(value, str) else value
         if isinstance(value, dict) and value and depth:
             yield from _paths(value, f"{prefix}{name}.", depth - 1)
         elif name:

@@ -13,7 +13,7 @@ import numpy as np
 
 from offbeat.daemon.read.block import WHOLE, Block, Coded, Decoder, Needs, Table, Values
 from offbeat.daemon.read.columns import as_list
-from offbeat.daemon.read.formats.fields import pluck, splits, table_of
+from offbeat.daemon.read.formats.fields import dig, pluck, splits, table_of
 from offbeat.daemon.read.formats.objects import as_json_array, find
 from offbeat.online.jit import Array
 from offbeat.online.spans import Spans
@@ -22,6 +22,8 @@ _LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[]}])', re.DOTALL)
 
 
 class Json(Decoder):
+    """Reads each top-level object, or each object in a top-level array, as a record."""
+
     by_line = False
 
     def __init__(self, needs: Needs) -> None:
@@ -29,8 +31,8 @@ class Json(Decoder):
         self._names = list(dict.fromkeys(name for path in needs.paths for name, _ in splits(path)))
 
     def decode(self, block: Block) -> Table:
-        spans, odd, fields, rest = find(block, self._names)
-        present = np.flatnonzero(fields[:, 1].any(axis=1)).tolist()
+        spans, odd, fields, seen, rest = find(block, self._names)
+        present = np.flatnonzero(seen).tolist()
         columns = {self._names[slot]: _decoded(Spans(block.data, *fields[slot]), odd) for slot in present}
         if odd.any():
             good = self._read_whole(block, spans, np.flatnonzero(odd), columns)
@@ -89,7 +91,7 @@ class Envelopes(Decoder):
         raise NotImplementedError
 
     def decode(self, block: Block) -> Table:
-        spans, _, _, rest = find(block)
+        spans, *_, rest = find(block)
         offsets: list[int] = []
         records: list[dict[str, Any]] = []
         for start, end in zip(spans.starts.tolist(), spans.ends.tolist(), strict=True):
@@ -101,6 +103,34 @@ class Envelopes(Decoder):
                 block.reject(start, "syntax", f"not {self.shape}")
             offsets += [start] * (len(records) - len(offsets))
         return table_of(offsets, records, rest)
+
+
+class Members(Envelopes):
+    """Reads the members of the array that --records names. A field that one lacks is looked up in the outer object."""
+
+    def __init__(self, needs: Needs) -> None:
+        super().__init__(needs)
+        self.shape = f"an object with an array of objects at {needs.records} (see --records)"
+
+    def unwrap(self, envelope: dict[str, Any]) -> Iterable[dict[str, Any]]:
+        (members,) = dig([envelope], self.needs.records or "") or ()
+        if type(members) is not list or not all(type(member) is dict for member in members):
+            raise TypeError
+        return ({"member": member, "outer": envelope} for member in members)
+
+    def decode(self, block: Block) -> Table:
+        table = super().decode(block)
+        members, outers = (as_list(table.field(name), len(table.offsets)) for name in ("member", "outer"))
+
+        def field(path: str) -> Values:
+            if path == WHOLE:
+                return members
+            own, shared = dig(members, path), dig(outers, path)
+            if own is None or shared is None:
+                return own or shared
+            return [other if value is None else value for value, other in zip(own, shared, strict=True)]
+
+        return Table(table.offsets, field, lambda: members[0], table.rest)
 
 
 def document(data: bytes) -> Any:

@@ -5,6 +5,7 @@ else is first delimited by its brackets and its layout, so that a broken record 
 """
 
 from collections.abc import Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -27,26 +28,32 @@ _NUMERIC = np.array([byte in b"0123456789+-.eE" for byte in range(256)])
 _TRUE, _NULL, _FALSE = (int.from_bytes(word, "little") for word in (b"true", b"null", b"false"))
 _EACH = 0x0101010101010101
 _HIGH = 0x8080808080808080 - (1 << 64)
+_BUCKETS, _SPREAD = 1024, 31
+"""A name's length and first letter choose its bucket, so that most unwanted names are compared with none."""
 # What may come next.
 _NAME, _ITS_COLON, _VALUE, _MORE = range(4)
 
 
 class Objects(NamedTuple):
+    """The JSON objects in a block."""
+
     spans: Spans
     odd: Array
     """Which may not be valid JSON, or have escapes in their names. Their fields have not been looked for."""
     fields: Array
     """For each wanted name, the starts and then the ends of its values. Both are 0 where there is none."""
+    present: Array
+    """For each wanted name, False if no object has it."""
     rest: int
     """Where the part that is still to be read starts."""
 
 
 def find(block: Block, names: Sequence[str] = ()) -> Objects:
     """Whatever is no object is rejected."""
-    data, wanted = as_array(block.data), Spans.of(names)
+    data, present = as_array(block.data), np.zeros(len(names), np.bool_)
     found = np.empty((len(data) // 2 + 1, 3), np.int64)
     fields = np.zeros((len(names), 2, min(int(np.count_nonzero(data == _OPEN)), len(found)) + 1), np.int64)
-    text, sought = (data, windows(block.data, len(data))), (as_array(wanted.data), wanted.starts, wanted.ends)
+    text, sought = (data, windows(block.data, len(data))), (*_index(tuple(names)), present)
     count, rest = _frame(text, block.bounds, block.final, sought, found, fields)
     found = found[:count]
     if found[:, 2].any():
@@ -54,7 +61,17 @@ def find(block: Block, names: Sequence[str] = ()) -> Objects:
             block.reject(found[found[:, 2] == fault, 0], cause, detail)
         found = found[found[:, 2] <= _ODD]
     starts, ends, kinds = found.T.copy()
-    return Objects(Spans(block.data, starts, ends), kinds == _ODD, fields[:, :, : len(found)], rest)
+    return Objects(Spans(block.data, starts, ends), kinds == _ODD, fields[:, :, : len(found)], present, rest)
+
+
+@cache
+def _index(names: tuple[str, ...]) -> tuple[Array, ...]:
+    """The names' letters and places, and chains of those that share a bucket: each one's next, and each first."""
+    wanted, nexts, firsts = Spans.of(names), np.full(len(names), -1), np.full(_BUCKETS, -1)
+    for slot, name in enumerate(wanted.pieces()):
+        bucket = (len(name) * _SPREAD + (name or b'"')[0]) % _BUCKETS
+        nexts[slot], firsts[bucket] = firsts[bucket], slot
+    return as_array(wanted.data), wanted.starts, wanted.ends, nexts, firsts
 
 
 def as_json_array(values: Spans) -> Array:
@@ -206,14 +223,17 @@ def _word_end(data: Array, words: Array, start: int, stop: int) -> int:
 @hot
 def _slot(data: Array, start: int, size: int, sought: tuple[Array, ...]) -> int:
     """Which of the wanted names this is, or -1."""
-    letters, starts, ends = sought
-    for slot in range(len(starts)):
+    letters, starts, ends, nexts, firsts, present = sought
+    slot = int(firsts[np.uint64(size * _SPREAD + data[np.uint64(start)]) % np.uint64(_BUCKETS)])
+    while slot >= 0:
         if ends[slot] - starts[slot] == size:
             same = 0
             while same < size and letters[np.uint64(starts[slot] + same)] == data[np.uint64(start + same)]:
                 same += 1
             if same == size:
+                present[slot] = True
                 return slot
+        slot = nexts[slot]
     return -1
 
 

@@ -13,6 +13,8 @@ _SIGNALS = [
 
 
 class Otlp(Envelopes):
+    """Reads each log record and each span as a record, with its resource and scope."""
+
     shape = "OTLP JSON with resourceLogs or resourceSpans"
 
     def unwrap(self, envelope: dict[str, Any]) -> Iterable[dict[str, Any]]:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any
 
 from offbeat.daemon.read.block import WHOLE, Block, Decoder, Table
 from offbeat.daemon.read.formats.fields import table_of
 from offbeat.daemon.read.formats.json import Envelopes
+from offbeat.daemon.read.limits import MAX_JOINED_LINES
 
 _NAME = r"(?:[^\\,= ]++|\\.)++"
 _VALUE = r'"(?:[^\\"]++|\\.)*+"|[^", ]++'
@@ -24,20 +26,34 @@ _BOOLEANS = {
 
 
 class Influx(Decoder):
+    """Reads each point as a record. A string field may span lines, because Telegraf leaves newlines in it raw."""
+
     def decode(self, block: Block) -> Table:
+        lines, starts = block.lines(), block.line_starts.tolist()
         offsets, records = [], []
-        for offset, line in zip(block.line_starts.tolist(), map(str.strip, block.lines()), strict=True):
-            if not line or line.startswith("#"):
-                continue
-            try:
-                records.append(_point(line))
-                offsets.append(offset)
-            except ValueError:
-                block.reject(offset, "syntax", "not line protocol: `measurement,tag=value field=value timestamp`")
+        for row, stop in pairwise(block.line_starts.searchsorted(block.bounds).tolist()):
+            while row < stop:
+                line, first, row = lines[row].strip(), row, row + 1
+                if not line or line.startswith("#"):
+                    continue
+                if (record := _point(line)) is None and _has_odd_quotes(line):
+                    end = min(stop, first + MAX_JOINED_LINES)
+                    last = next((later for later in range(row, end) if _has_odd_quotes(lines[later])), None)
+                    if last is None and end == stop and not block.final:
+                        return table_of(offsets, records, starts[first])
+                    if last and (record := _point("\n".join(lines[first : last + 1]).strip())):
+                        row = last + 1
+                if record is None:
+                    block.reject(starts[first], "syntax", "not line protocol: `measurement,tag=value field=value time`")
+                else:
+                    offsets.append(starts[first])
+                    records.append(record)
         return table_of(offsets, records)
 
 
 class TelegrafJson(Envelopes):
+    """Reads each metric as a record."""
+
     shape = "a Telegraf metric with a name and fields, or a batch of them under `metrics`"
 
     def unwrap(self, envelope: dict[str, Any]) -> Iterable[dict[str, Any]]:
@@ -48,14 +64,24 @@ class TelegrafJson(Envelopes):
 def _record(name: str, tags: dict[str, Any], fields: dict[str, Any], time: Any) -> dict[str, Any]:
     """A tag or field can also be selected by its bare name."""
     record = {"measurement": name, "name": name, "tags": tags, "fields": fields, "time": time, "timestamp": time}
+    if name == "systemd_units":
+        # Its fields are only codes. The unit and its state are in tags.
+        record["systemd"] = {"unit": tags.get("name"), "state": f"{tags.get('active', '')} {tags.get('sub', '')}"}
     return record | {bare: value for bare, value in (tags | fields).items() if bare not in record}
 
 
-def _point(line: str) -> dict[str, Any]:
+def _has_odd_quotes(line: str) -> bool:
+    return line.replace("\\\\", "").replace('\\"', "").count('"') % 2 == 1
+
+
+def _point(line: str) -> dict[str, Any] | None:
     if not (match := _LINE.fullmatch(line)):
-        raise ValueError(line)
+        return None
     tags = {_plain(name): _plain(value) for name, value in _TAGS.findall(match[2])}
-    fields = {_plain(name): _value(value) for name, value in _FIELDS.findall(match[3])}
+    try:
+        fields = {_plain(name): _value(value) for name, value in _FIELDS.findall(match[3])}
+    except ValueError:
+        return None
     return _record(_plain(match[1]), tags, fields, match[4] and int(match[4])) | {WHOLE: line}
 
 

@@ -1,13 +1,10 @@
-"""Raw log lines, and syslog's."""
+"""Raw log lines."""
 
-import re
 from collections import defaultdict
-from operator import itemgetter
-from typing import Any
 
 import numpy as np
 
-from offbeat.daemon.read.block import WHOLE, Block, Decoder, Needs, Table, Values
+from offbeat.daemon.read.block import WHOLE, Block, Decoder, Needs, Table
 from offbeat.daemon.read.formats.traces import OPENERS, Tracer, awaits_next
 from offbeat.online.jit import Array
 from offbeat.online.spans import Spans, as_array, windows
@@ -71,44 +68,3 @@ def _doubtful(lines: Spans, *, edges: bool) -> Array:
     odd[1:-2] = _BLANK[starts & 0xFF] | (_OPENERS[:, None] == starts).any(axis=0)
     odd[0] = odd[-2] = edges
     return np.flatnonzero(odd[:-3] | odd[1:-2] | odd[2:-1] | odd[3:])
-
-
-_START = r"(?:\d{1,6} (?=<))?(?:<(?P<priority>\d{1,3})>)?"
-_RFC_5424 = re.compile(
-    rf"{_START}1 (?P<time>\S+) (?P<host>\S+) (?P<app>\S+) (?P<pid>\S+) (?P<msgid>\S+) "
-    r'(?:-|(?:\[(?:[^]"]|"(?:[^"\\]|\\.)*+")*+\])++)(?: |$)(?P<message>.*)'
-)
-_RFC_3164 = re.compile(
-    rf"{_START}(?P<time>[A-Z][a-z]{{2}} +\d\d? \d\d:\d\d:\d\d(?:\.\d+)?|\d{{4}}-\d\d-\d\dT\S+) +"
-    r"(?:(?P<host>\S*[^\s:]) +)?(?:(?P<app>[^\s:\[]+)(?:\[(?P<pid>[^]\s]*)\])?:(?: |$))?(?P<message>.*)"
-    r"(?P<msgid>)"
-)
-_SEVERITIES = ["emerg", "alert", "crit", "err", "warning", "notice", "info", "debug"]
-
-
-class Syslog(Text):
-    """RFC 5424, RFC 3164, and the files that syslog daemons write, which leave out the priority."""
-
-    def decode(self, block: Block) -> Table:
-        offsets, lines, rest = self.heads(block)
-        texts = lines.texts()
-        found = [_RFC_5424.match(text) or _RFC_3164.match(text) for text in texts]
-        matches = list(filter(None, found))
-        good = np.array([match is not None for match in found], np.bool_)
-        block.reject(offsets[~good], "syntax", "not a syslog line")
-
-        def field(name: str) -> Values:
-            if name == "message":
-                # rsyslog writes a newline as #012, and a tab as #011.
-                return [match[name].replace("#012", "\n").replace("#011", "\t") for match in matches]
-            if name in ("facility", "severity"):
-                return [match["priority"] and _ranks(int(match["priority"]))[name] for match in matches]
-            if name in _RFC_5424.groupindex:
-                return [None if value == "-" else value for value in map(itemgetter(name), matches)]
-            return lines[good] if name == WHOLE else None
-
-        return Table(offsets[good], field, lambda: _ranks(0) | matches[0].groupdict(), rest)
-
-
-def _ranks(priority: int) -> dict[str, Any]:
-    return {"facility": priority // 8, "severity": _SEVERITIES[priority % 8]}

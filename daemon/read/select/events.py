@@ -1,23 +1,22 @@
 """From a table of records to a batch of events. Every format comes through here, so all follow the same rules."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 
 from offbeat.daemon.read.advice import KeylessRecords, Warnings, fields_found
 from offbeat.daemon.read.block import Block, Needs, Strings, Table
-from offbeat.daemon.read.columns import as_list, filled, joined
+from offbeat.daemon.read.columns import filled, joined, without_point
 from offbeat.daemon.read.formats.traces import FRAME_STARTS, is_frame
 from offbeat.daemon.read.options import InputOptions
+from offbeat.daemon.read.select.event_times import EventTimes
+from offbeat.daemon.read.select.levels import level_paths, record_levels, worst
 from offbeat.daemon.read.select.messages import MaskedText, masked_text
 from offbeat.daemon.read.select.patterns import compiled
 from offbeat.daemon.read.select.selectors import Compound, Records, Selector
 from offbeat.daemon.read.select.sieve import Sieve, mapped
 from offbeat.daemon.read.select.strings import YES, label_flags, lists_at, outputs_of, spread
-from offbeat.daemon.read.select.times import Times, may_be_days
 from offbeat.online.batch import ARRIVAL, DELAYED, KEYLESS, LAST, NOTHING, Batch, Column
-from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
 from offbeat.online.spans import Spans
 from offbeat.online.templates.mask import MARK, Masker
@@ -37,14 +36,13 @@ class Events:
         symbol = options.symbol or ([] if self.templated else ["symbol"])
         self._symbol = Compound("--symbol", symbol, " ") if symbol else None
         self._text = Selector("--text", options.text) if options.text else None
-        self._time = Selector("--time", options.time or "time?")
-        self._stamped = options.format == "text" and not options.time
+        self._time = EventTimes(options, warnings)
+        self._level_paths = level_paths(options.format)
         self._source = Compound("--source", [options.source], "/") if options.source else None
         self._label = Selector("--label", options.label or "label?")
         self._id = Selector("--id", options.id) if options.id else None
+        self._format, self._records = options.format, options.records
         self._end = Selector("end", "end")
-        self._times = Times(options.time_format, options.timezone)
-        self._days_unsettled = options.format == "csv" and not options.time_format
         self._masker = Masker([compiled("--mask", mask) for mask in options.mask], options.pin)
         self.symbol_spec = " or ".join(part.spec for part in (self._symbol, self._text) if part) or "the line"
         """Where symbols come from, for the user."""
@@ -54,12 +52,18 @@ class Events:
         leads = [path for part in (self._symbol, self._text) if part for path in part.paths]
         parts = (self._key, self._source, self._time, self._label, self._id, self._end)
         others = [path for part in parts if part for path in part.paths]
-        return Needs([*leads, *others, "symbols", "outputs"], [*leads, "symbols"] if leads else [])
+        return Needs(
+            [*leads, *others, *self._level_paths, "symbols", "outputs"],
+            [*leads, "symbols"] if leads else [],
+            self._records,
+        )
 
     def batch(self, block: Block, table: Table) -> Batch:
         messages = block.messages_at(table.offsets)
         records, sieve = Records(table, block.topics[messages], self._text), Sieve(block, table)
         keys = self._key.names(records)
+        if self._format == "csv":
+            keys = without_point(keys)
         symbols, text = self._symbols(records, keys, sieve)
         flags = mapped(self._end.names(records), lambda word: LAST * (word.lower() in YES))
         strings = outputs = None
@@ -71,14 +75,13 @@ class Events:
             outputs = outputs_of(table, strings, sieve)
         sources = self._named(self._source, records, sieve) if self._source else None
         keys, flags = self._filled_keys(records, keys, sources, flags, sieve)
-        times, flags = _with_arrivals(block, messages, self._own_times(records, block.times[messages], sieve), flags)
+        times, flags = _with_arrivals(block, messages, self._time.read(records, block.times[messages], sieve), flags)
         origins = records.topics if block.file is None else Column.constant(block.file, len(records))
         ids = filled(self._named(self._id, records, sieve), Column.constant("", len(records))) if self._id else None
         raw = Column.of(text.rstrip()[:_LONGEST_RAW] for text in records.texts.texts()) if self._raw_text else None
-        batch = Batch(keys, symbols, times, flags, origins, block.lines_at(table.offsets), ids, raw, sources=sources)
-        if text is not None:
-            levels = text.levels if batch.levels is None else np.maximum(batch.levels, text.levels)
-            batch = replace(batch, levels=levels, details=text.details)
+        levels = worst(record_levels(table, self._level_paths), text.levels if text else None)
+        extras = {"sources": sources, "details": text.details if text else None}
+        batch = Batch(keys, symbols, times, flags, origins, block.lines_at(table.offsets), ids, raw, levels=levels, **extras)
         if strings is not None:
             return spread(batch, strings, outputs, sieve.good)
         return batch if sieve.good.all() else batch[sieve.good]
@@ -130,40 +133,11 @@ class Events:
 
     def _named(self, selector: Selector | Compound, records: Records, sieve: Sieve) -> Column:
         column = selector.names(records)
-        if not any(column.values):
-            self._absent(selector, records, sieve)
-        return sieve.short(column, selector.spec)
-
-    def _absent(self, selector: Selector | Compound, records: Records, sieve: Sieve) -> None:
-        if not selector.optional and sieve.good.any():
+        if not any(column.values) and not selector.optional and sieve.good.any():
             self._warnings.once(
                 selector.option, lambda: f"{selector.option}: no value at {selector.spec}.{fields_found(records.table)}"
             )
-
-    def _own_times(self, records: Records, arrivals: Array, sieve: Sieve) -> Array:
-        if self._stamped:
-            return self._times.leading(records.texts, arrivals)
-        found = self._time.values(records)
-        if found is None:
-            self._absent(self._time, records, sieve)
-            return np.full(len(records), np.nan)
-        values = found if isinstance(found, np.ndarray) else as_list(found, len(records))
-        times = self._times.read(values, arrivals)
-        if self._days_unsettled and sieve.block.file and len(times):
-            self._days_unsettled = False
-            if may_be_days(times[0]):
-                raise InputError(
-                    f"{sieve.block.wheres(sieve.offsets[:1])[0]}: the time {values[0]} may be a spreadsheet's date or "
-                    "a count of seconds. Add --time-format days, or --time-format s"
-                )
-        # The event did happen, and a session with a hole in it would look like a fault. So only the time is lost.
-        if (unreadable := np.isinf(times)).any():
-            times[unreadable] = np.nan
-            row = int(unreadable.argmax())
-            self._warnings.unreadable_time(sieve.block.wheres(sieve.offsets[[row]])[0], values[row])
-        elif np.isnan(times).all():
-            self._absent(self._time, records, sieve)
-        return times
+        return sieve.short(column, selector.spec)
 
 
 def _with_arrivals(block: Block, messages: Array, times: Array, flags: Array) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from offbeat.daemon.read.block import WHOLE, Table, Values
+from offbeat.daemon.read.block import WHOLE, Coded, Table, Values
 from offbeat.daemon.read.columns import as_column, as_list, as_texts, joined, names
 from offbeat.daemon.read.select.patterns import Pattern
 from offbeat.online.batch import NOTHING, Column
@@ -38,6 +38,10 @@ class Records:
         found = self.text.values(Records(self.table, self.topics)) if self.text else self.table.field(WHOLE)
         return without_colours(as_texts(found, len(self)))
 
+    @property
+    def whole_lines(self) -> Spans:
+        return self.texts
+
     def at(self, place: Place) -> Values:
         if isinstance(place, str):
             return self.table.field(place)
@@ -47,6 +51,8 @@ class Records:
 
 
 class Selector:
+    """One selector, with its fallbacks. Raises SettingError, which names `option`, if it is malformed."""
+
     def __init__(self, option: str, spec: str) -> None:
         fields, is_pattern, pattern = f"|{spec}".partition("|re:")
         self.option = option
@@ -64,11 +70,10 @@ class Selector:
             if found is None:
                 found = records.at(place)
                 continue
-            values = as_list(found, len(records))
-            if None not in values and "" not in values:
+            if _is_complete(found):
                 break
             if (others := records.at(place)) is not None:
-                pairs = zip(values, as_list(others, len(records)), strict=True)
+                pairs = zip(as_list(found, len(records)), as_list(others, len(records)), strict=True)
                 found = [other if value in (None, "") else value for value, other in pairs]
         return found
 
@@ -98,6 +103,15 @@ class Compound:
             if not part.optional:
                 np.putmask(whole.codes, column.codes == NOTHING, NOTHING)
         return whole
+
+
+def _is_complete(found: Values) -> bool:
+    """Whether no record can lack a value."""
+    if isinstance(found, Column | Coded):
+        return found.codes.min(initial=0) != NOTHING and _is_complete(found.values)
+    if isinstance(found, Spans):
+        return bool((found.ends > found.starts).all())
+    return not isinstance(found, list) or all(found) or (None not in found and "" not in found)
 
 
 def _place(option: str, spec: str) -> Place:

@@ -1,6 +1,6 @@
 """The timestamp at the start of a raw line.
 
-A kernel finds each line's clock and takes the seconds off it. What is left changes only once a minute, so Python
+A kernel finds each line's clock and takes the minutes and seconds off it. What is left changes hourly, so Python
 reads few texts, in any of the spellings that `times` knows.
 """
 
@@ -26,18 +26,19 @@ _IN_ZONE = np.array([chr(byte) in "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+-:apm" f
 class Stamps(NamedTuple):
     """What was found at the start of each line."""
 
-    minutes: Column
-    """The text up to the minutes, a bar, and what may be a zone, AM, PM or a year. Empty without a clock."""
+    hours: Column
+    """The text up to the hour, a bar, and what may be a zone, AM, PM or a year. Empty without a clock."""
     seconds: Array
+    """How long after that hour."""
 
 
 def stamps_in(lines: Spans) -> Stamps:
-    """Split the first clock in each line, such as 09:00:01.5, into its minute and its seconds."""
-    written = np.empty(min(len(lines) * (_LONGEST_DATE + _LONGEST_ZONE + 2), _size(lines)), np.uint8)
+    """Split the first clock in each line, such as 09:00:01.5, into its hour and the rest."""
+    written = np.empty(min(len(lines) * (_LONGEST_DATE + 2 * _LONGEST_ZONE + 2), _size(lines)), np.uint8)
     ends, codes, seconds = np.zeros(len(lines) + 2, np.int64), np.empty(len(lines), np.int32), np.zeros(len(lines))
     count = _split(as_array(lines.data), lines.starts, lines.ends, written, ends, codes, seconds)
-    minutes = Spans(written[: ends[count]].tobytes(), ends[:count], ends[1 : count + 1]).column()
-    return Stamps(minutes[codes], seconds)
+    hours = Spans(written[: ends[count]].tobytes(), ends[:count], ends[1 : count + 1]).column()
+    return Stamps(hours[codes], seconds)
 
 
 def _size(lines: Spans) -> int:
@@ -61,10 +62,10 @@ def _split(data: Array, starts: Array, stops: Array, written: Array, ends: Array
                 if scale < 10**9:
                     number, scale = number * 10 + _digit(data, at), scale * 10
                 at += 1
-        seconds[row] = number / scale
-        end = _copy(data, first, clock + 3, written, ends[count])
+        seconds[row] = (_digit(data, clock + 1) * 10 + _digit(data, clock + 2)) * 60 + number / scale
+        end = _copy(data, first, clock, written, ends[count])
         written[end] = _BAR
-        end = _copy(data, at, _zone_end(data, at, stop), written, end + 1)
+        end = _copy(data, at, _zone_end(data, _zone_end(data, at, stop), stop), written, end + 1)
         if not _repeats(written, ends[count - 1], ends[count], end):
             count += 1
             ends[count] = end

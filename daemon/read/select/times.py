@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from datetime import UTC, datetime, tzinfo
 from functools import cache
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import msgspec
 import numpy as np
 
+from offbeat.daemon.read.select.spellings import LEAP_YEAR, ZONE_NAME, in_named_zone, spelled
 from offbeat.daemon.read.select.stamps import stamps_in
 from offbeat.online.errors import SettingError
 from offbeat.online.jit import Array
@@ -23,28 +24,22 @@ _LONGEST = 80
 _DAY = 86400
 # Each unit's seconds, and what it counts on 1 January 1970.
 _UNITS = {"s": (1, 0), "ms": (1e-3, 0), "us": (1e-6, 0), "ns": (1e-9, 0), "days": (_DAY, 25569)}
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
-_MONTH = rf"(?P<month>{'|'.join(_MONTHS)})[a-z]*\.?"
-_CLOCK = (
-    r"(?:(?:[t:_-]|,? +)(?P<hour>\d\d?)[:.](?P<minute>\d\d?)(?:[:.](?P<second>\d\d?)(?:[.,:](?P<fraction>\d+))?)?"
-    r" ?(?P<half>[ap]m)?)?"
-)
-_ZONE = r" ?(?P<utc>z|utc|gmt)? ?(?P<offset>[+-]\d\d?(?::?\d\d)?)?(?(offset)(?: [a-z]{3,5})?)"
-_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
-# Every spelling here has one meaning. 01/02/2026 has two, and needs --time-format.
-_SPELLINGS = [
-    re.compile(spelling, re.ASCII)
-    for spelling in (
-        rf"(?P<year>\d{{4}})[-/.]?(?P<month>\d\d?)[-/.]?(?P<day>\d\d?){_CLOCK}{_ZONE}",
-        rf"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{{4}}){_CLOCK}{_ZONE}",
-        rf"{_WEEKDAY}(?P<day>\d\d?)[-/ ]{_MONTH}[-/ ](?P<year>\d{{4}}){_CLOCK}{_ZONE}",
-        rf"{_WEEKDAY}{_MONTH} +(?P<day>\d\d?),? (?P<year>\d{{4}}){_CLOCK}{_ZONE}",
-        rf"{_WEEKDAY}{_MONTH} +(?P<day>\d\d?){_CLOCK}{_ZONE}(?: ?(?P<year>\d{{4}}))?",
-    )
-]
+_COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S", 17: "%Y%m%d%H%M%S%f"}
+_zone_in = re.compile(rf"(?<![a-z])(?:{ZONE_NAME})(?![a-z])", re.IGNORECASE).search
+_says_utc = re.compile(r"(?<!%)(?:Z$|UTC|GMT)").search
+_is_rfc_3339 = re.compile(r"\d{4}-\d\d-\d\dT").match
+# What may follow a clock and still belong to it.
+_suffix = re.compile(
+    rf"(?: ?[APap][Mm]\b)?(?: ?(?:{ZONE_NAME.upper()})\b)?(?: ?[+-]\d\d(?::?\d\d)?\b)?(?: (?:19|20)\d\d\b)?"
+).match
+# What may precede a date at the start of a line: a level, a priority, or the name of the time's field.
+_PREFIX = re.compile(r'^(?:\[?[A-Z]{4,8}\]?:? +|<\d+>(?:1 )?|(?:time|ts|t|timestamp)="?)?\[?')
+_is_ambiguous = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?,? \d|\d{4}-.* [A-Z]{3}$").match
 
 
 class Times:
+    """Reads times by --time-format and --timezone. Raises SettingError if either makes no sense."""
+
     def __init__(self, spelling: str | None, zone: str) -> None:
         self._unit = _UNITS.get(spelling or "")
         self._spelling = spelling = None if self._unit else spelling
@@ -83,20 +78,30 @@ class Times:
 
     def leading(self, lines: Spans, arrivals: Array) -> Array:
         """The time at the start of each line, or NaN."""
-        minutes, seconds = stamps_in(lines)
-        days = arrivals // _DAY * _DAY
+        if self._spelling or self._unit:
+            count = len((self._spelling or "0").split())
+            starts = [" ".join(line.split(None, count)[:count]).strip("[]:,") for line in lines.texts()]
+            times = self.read(starts, arrivals)
+            return np.where(np.isinf(times), np.nan, times)
+        hours, seconds = stamps_in(lines)
+        days = arrivals if (arrivals == arrivals[:1]).all() else arrivals // _DAY * _DAY
         times = np.full(len(lines), np.nan)
         for day in days[:1] if (days == days[:1]).all() else np.unique(days):
-            starts = np.array([self._minute(text, day) for text in minutes.values])
-            np.copyto(times, starts[minutes.codes] + seconds, where=days == day)
+            firsts = np.array([self._hour(text, day // _DAY * _DAY) for text in hours.values])
+            np.copyto(times, firsts[hours.codes] + seconds, where=days == day)
         return times
 
-    def _minute(self, text: str, arrival: float) -> float:
-        start, _, zone = text.rpartition("|")
-        for stamp in (f"{start}:00{zone}", f"{start}:00") if start else ():
+    def _hour(self, text: str, arrival: float) -> float:
+        """When the hour began that `stamps_in` found."""
+        start, _, rest = text.rpartition("|")
+        if not start:
+            return math.nan
+        start, suffix = f"{_PREFIX.sub('', start)}:00:00", found[0] if (found := _suffix(rest)) else ""
+        # A number after the time is its year only if the date has none.
+        for stamp in dict.fromkeys([start + suffix, start + re.sub(r" \d{4}$", "", suffix)]):
             if math.isfinite(seconds := self._one(stamp, arrival)):
                 return seconds
-        return math.nan
+        return UNREADABLE if _is_ambiguous(stamp) else math.nan
 
     def _uniform(self, texts: Sequence[str]) -> Array | None:
         """All at once, if all are numbers or all are RFC 3339."""
@@ -114,7 +119,7 @@ class Times:
             if type(value) in (int, float):
                 if not self._spelling:
                     return float(self._from_numbers(np.array(value, np.float64)))
-                value = str(value)
+                value = str(value).removesuffix(".0")
             if isinstance(value, str) and len(value) <= _LONGEST:
                 return self._text(value.strip(), arrival)
         except (ValueError, OverflowError):
@@ -125,9 +130,11 @@ class Times:
         if not text:
             return math.nan
         if self._spelling:
-            if re.search("%[YyGcx]", self._spelling):
-                return self._seconds(datetime.strptime(text, self._spelling))
-            return self._latest(datetime.strptime(f"2000 {text}", f"%Y {self._spelling}"), arrival)
+            try:
+                return self._by_format(text, self._spelling, arrival)
+            except ValueError:
+                if not _is_rfc_3339(text):
+                    raise
         # Some locales write a decimal comma. After five digits it cannot be one that groups thousands.
         if _is_epoch(number := text.replace(",", ".") if text.find(",") >= 5 else text):
             return float(self._from_numbers(np.array(float(number))))
@@ -137,10 +144,19 @@ class Times:
             return self._seconds(msgspec.convert(text, datetime))
         except ValueError:
             pass
-        for spelling in _SPELLINGS:
-            if match := spelling.fullmatch(text.lower().strip("[]")):
-                return self._seconds(_moment(match)) if match["year"] else self._latest(_moment(match), arrival)
-        return UNREADABLE
+        moment, has_year = spelled(text, self._zone)
+        return self._seconds(moment) if has_year else self._latest(moment, arrival)
+
+    def _by_format(self, text: str, spelling: str, arrival: float) -> float:
+        """strptime forgets a zone's name, whether %Z stands for it or the format spells it out."""
+        named = _zone_in(text) if "%Z" in spelling else None
+        if named:
+            text, spelling = text[: named.start()] + text[named.end() :], spelling.replace("%Z", "")
+        has_year = re.search("%[YyGcx]", spelling)
+        moment = datetime.strptime(*(text, spelling) if has_year else (f"{LEAP_YEAR} {text}", f"%Y {spelling}"))
+        if moment.tzinfo is None and (named or _says_utc(spelling)):
+            moment = in_named_zone(moment, named[0] if named else "UTC", self._zone)
+        return self._seconds(moment) if has_year else self._latest(moment, arrival)
 
     def _from_numbers(self, numbers: Array) -> Array:
         """Unless it is stated, the unit is the first from seconds to nanoseconds that gives a date before 5138."""
@@ -176,15 +192,13 @@ def may_be_days(seconds: float) -> bool:
     return 36526 <= seconds < 73051
 
 
-def _moment(match: re.Match[str]) -> datetime:
-    month = int(match["month"]) if match["month"].isdigit() else _MONTHS.index(match["month"]) + 1
-    hour, minute, second = (int(part or 0) for part in match.group("hour", "minute", "second"))
-    if match["half"]:
-        hour = hour % 12 + (12 if match["half"] == "pm" else 0)
-    zone = UTC if match["utc"] else None
-    if offset := match["offset"]:
-        digits = offset[1:].replace(":", "")
-        hours, minutes = divmod(int(digits), 100) if len(digits) > 2 else (int(digits), 0)
-        zone = timezone(timedelta(hours=hours, minutes=minutes) * (-1 if offset[0] == "-" else 1))
-    start = datetime(int(match["year"] or 2000), month, int(match["day"]), hour, minute, tzinfo=zone)
-    return start + timedelta(seconds=second + float(f"0.{match['fraction'] or 0}"))
+def compact_format(text: str, arrival: float) -> str | None:
+    """The format of digits that are likelier a date, such as 20260302, than a count since 1970."""
+    spelling = _COMPACT.get(len(text))
+    if not spelling or not text.startswith(("19", "20")) or not (text.isascii() and text.isdigit()):
+        return None
+    try:
+        datetime.strptime(text, spelling)
+    except ValueError:
+        return None
+    return None if len(text) == 10 and int(text) < arrival + 366 * _DAY else spelling

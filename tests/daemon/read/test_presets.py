@@ -21,11 +21,16 @@ def test_vector():
             "source_type": "file",
             "timestamp": STAMP,
         },
-        {"kubernetes": {"pod_name": "shop-0"}, "file": "/x", "message": "ready", "timestamp": STAMP},
+        {
+            "kubernetes": {"pod_namespace": "eu", "pod_name": "shop-0", "container_name": "proxy"},
+            "file": "/x",
+            "message": "ready",
+            "timestamp": STAMP,
+        },
         {"message": "hello"},
     ]
     found = from_bus(json.dumps(records), preset="vector")
-    assert found.events == [("web//var/log/shop.log", "paid <*> EUR"), ("shop-0", "ready"), ("in/t", "hello")]
+    assert found.events == [("web//var/log/shop.log", "paid <*> EUR"), ("eu/shop-0/proxy", "ready"), ("in/t", "hello")]
     assert found.times == [NEW_YEAR + 0.25, NEW_YEAR + 0.25, NOW]
 
 

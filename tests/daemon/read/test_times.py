@@ -63,7 +63,7 @@ def test_a_stated_format_and_zone():
 @pytest.mark.parametrize("value", ["01/02/2026", "soon", True, [1], 1e300, "2026-13-01", "9" * 500], ids=range(7))
 def test_an_unreadable_time_loses_no_event(value, caplog):
     assert from_file(jsonl(*[{"symbol": "a", "time": value}] * 2)).times == [None, None]
-    assert caplog.text.count("--time-format") == 1
+    assert caplog.text.count("is unreadable or ambiguous") == 1
     assert "events:1" in caplog.text
     assert times(value) == [NOW]
 

@@ -1,0 +1,127 @@
+"""Finds each record's own time, and tells the user where one is missing, unreadable or ambiguous."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from offbeat.daemon.read.advice import Warnings, fields_found
+from offbeat.daemon.read.block import Values
+from offbeat.daemon.read.columns import as_list
+from offbeat.daemon.read.formats.fields import dig, paths_in
+from offbeat.daemon.read.options import InputOptions
+from offbeat.daemon.read.select.selectors import Compound, Records, Selector
+from offbeat.daemon.read.select.sieve import Sieve
+from offbeat.daemon.read.select.spellings import remedy
+from offbeat.daemon.read.select.times import Times, compact_format, may_be_days
+from offbeat.online.errors import InputError
+from offbeat.online.jit import Array
+
+_USUAL_FIELDS = "time|timestamp|@timestamp|ts|@t|time:timestamp|datetime|asctime|eventTime|TimeCreated|Date and Time"
+_EXAMPLES = 1000
+"""How many unreadable times are looked at, to suggest a format that fits them all."""
+_PLAUSIBLE = (1e9, 4e9)
+"""A field whose value lies between 2001 and 2096 is suggested as the time."""
+_is_clock = re.compile(r"\s*\d\d?:\d\d[\d:.,]* ?(?:[APap][Mm])?\s*").fullmatch
+_leading_time = re.compile(r"\[?(\S+ [\d:]+(?:[.,]\d+)?(?: [AP]M\b)?)").match
+
+
+class EventTimes:
+    """Reads the times of one file or stream."""
+
+    def __init__(self, options: InputOptions, warnings: Warnings) -> None:
+        self._options, self._warnings = options, warnings
+        self._selector = Compound("--time", [options.time or f"{_USUAL_FIELDS}?"], " ")
+        self._date = Selector("--time", "date?")
+        self._times = Times(options.time_format, options.timezone)
+        self._first_is_checked = bool(options.time_format)
+        self.paths = [*self._selector.paths, *self._date.paths]
+
+    def read(self, records: Records, arrivals: Array, sieve: Sieve) -> Array:
+        """Seconds since 1970, or NaN. `arrivals` says when each record was seen."""
+        values: Sequence[Any] | Array | None = None
+        if self._options.format == "text" and not self._options.time:
+            times = self._times.leading(records.whole_lines, arrivals)
+        elif (found := self._found(records)) is None:
+            times = np.full(len(records), np.nan)
+        else:
+            values = found if isinstance(found, np.ndarray) else as_list(found, len(records))
+            self._check_first(values, arrivals, sieve)
+            times = self._times.read(values, arrivals)
+            if not self._options.time and np.isinf(times).any():
+                values = self._with_dates(values, records)
+                times = self._times.read(values, arrivals)
+        # The event did happen, and a session with a hole in it would look like a fault. So only the time is lost.
+        if (unreadable := np.isinf(times)).any():
+            times[unreadable] = np.nan
+            self._warnings.once("time", lambda: _unreadable(np.flatnonzero(unreadable), values, records, sieve))
+        elif sieve.good.any() and np.isnan(times[0]) and np.isnan(times).all():
+            self._warnings.once("--time", lambda: self._missing(records, arrivals))
+        return times
+
+    def _found(self, records: Records) -> Values:
+        first, *others = self._selector.parts
+        return self._selector.names(records) if others else first.values(records)
+
+    def _with_dates(self, values: Sequence[Any] | Array, records: Records) -> list[Any]:
+        """A time of day alone is completed by the field `date`."""
+        pairs = zip(as_list(self._date.names(records), len(records)), as_list(values, len(records)), strict=True)
+        return [
+            f"{date} {time.strip()}" if date and type(time) is str and _is_clock(time) else time for date, time in pairs
+        ]
+
+    def _check_first(self, values: Sequence[Any] | Array, arrivals: Array, sieve: Sieve) -> None:
+        """A number may be a date and no count of seconds. The first decides, since a counter passes through both."""
+        if self._first_is_checked:
+            return
+        if (row := next((row for row, value in enumerate(values) if value not in (None, "")), None)) is None:
+            return
+        self._first_is_checked = True
+        text, where = str(values[row]).strip().removesuffix(".0"), sieve.block.wheres(sieve.offsets[[row]])[0]
+        if spelling := compact_format(text, arrivals[row]):
+            said = f"If it is a date, add --time-format '{spelling}'"
+            # What a message gives must not depend on those before it, so a stream is only warned.
+            if sieve.block.file:
+                self._times = Times(spelling, self._options.timezone)
+                said = "It is read as a date. If it is a count, add --time-format s, or --time-format ms"
+            self._warnings.once("compact time", lambda: f"{where}: the time {text} is ambiguous. {said}")
+        elif (
+            self._options.format == "csv"
+            and sieve.block.file
+            and may_be_days(self._times.read([text], arrivals[:1])[0])
+        ):
+            raise InputError(
+                f"{where}: the time {text} may be a spreadsheet's date or a count of seconds. "
+                "Add --time-format days, or --time-format s"
+            )
+
+    def _missing(self, records: Records, arrivals: Array) -> str | None:
+        if self._options.time and not self._selector.optional:
+            return f"--time: no value at {self._selector.spec}.{fields_found(records.table)}"
+        if self._options.format == "text":
+            return (
+                "--time-format does not fit the start of the lines: see --time" if self._options.time_format else None
+            )
+        sample = records.table.sample()
+        for path in paths_in(sample):
+            value = (dig([sample], path) or [None])[0]
+            is_number = not isinstance(value, str) or value.replace(".", "").isdigit()
+            if is_number and not re.search("time|date|stamp|_at$", path, re.IGNORECASE):
+                continue
+            if _PLAUSIBLE[0] < self._times.read([value], arrivals[:1])[0] < _PLAUSIBLE[1]:
+                option = f"'{path}'" if " " in path else path
+                return f"the records have no field time. If {path} says when each happened, add --time {option}"
+        return None
+
+
+def _unreadable(rows: Array, values: Sequence[Any] | Array | None, records: Records, sieve: Sieve) -> str:
+    rows = rows[:: len(rows) // _EXAMPLES + 1]
+    if values is None:
+        texts = [found[1] if (found := _leading_time(line)) else line for line in records.whole_lines[rows].texts()]
+    else:
+        texts = [str(values[row]).strip()[:60] for row in rows.tolist()]
+    return (
+        f"{sieve.block.wheres(sieve.offsets[rows[:1]])[0]}: the time {texts[0]!r:.60} is unreadable or ambiguous, so "
+        f"such events get no time of their own. {remedy(texts)}"
+    )
