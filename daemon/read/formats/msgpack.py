@@ -25,6 +25,8 @@ _FAULTS: dict[int, tuple[Cause, str]] = {
 # The columns of the table of all maps' entries.
 _RECORD, _NAME, _VALUE, _END, _LENGTH = range(5)
 _NUMBERS = {0xCA: ">f4", 0xCB: ">f8", 0xCE: ">u4", 0xCF: ">u8", 0xD3: ">i8"}
+_TIME_TAGS = (0xCB, 0xCE, 0xCF, 0xD7, 0xC7)
+"""The first bytes of a float, of a whole number of a time's size, and of an extension."""
 _LISTS = ("symbols", "outputs")
 
 
@@ -44,6 +46,8 @@ _LAYOUTS = _layouts()
 
 
 class Msgpack(Decoder):
+    """Reads each map as a record, or as columns of records."""
+
     by_line = False
     binary = True
 
@@ -61,10 +65,12 @@ class Msgpack(Decoder):
 
 
 class _Maps:
+    """The maps in a block, and where their entries lie."""
+
     def __init__(self, block: Block, leads: Sequence[str], paths: Sequence[str]) -> None:
         self._block, self._data = block, as_array(block.data)
         found = np.empty((len(block.data) + 1, 2), np.int64)
-        entries = np.empty((len(block.data) // 2 + 1, 5), np.int64)
+        entries = np.empty((len(block.data) // 2 + 2, 5), np.int64)
         stack = np.empty(MAX_NESTING, np.int64)
         count, filled, self.rest = _frame(self._data, block.bounds, block.final, stack, found, entries)
         self._starts, kinds = found[:count, 0], found[:count, 1]
@@ -91,7 +97,7 @@ class _Maps:
         return lengths
 
     def _named(self, name: str) -> Array | None:
-        codes = [code for code, found in enumerate(self._names) if found == name]
+        codes = [code for code, found in enumerate(self._names) if found == name or (found is None and name == "time")]
         if not codes:
             return None
         return self._entries[self._codes == codes[0] if len(codes) == 1 else np.isin(self._codes, codes)]
@@ -123,9 +129,14 @@ def _decoded(spans: Spans) -> Coded:
 
 def _unpack(data: bytes) -> Any:
     try:
-        return msgpack.unpackb(data, unicode_errors="backslashreplace", timestamp=1, ext_hook=lambda *_: None)
+        return msgpack.unpackb(data, unicode_errors="backslashreplace", timestamp=1, ext_hook=_event_time)
     except (ValueError, OverflowError):
         return None
+
+
+def _event_time(code: int, data: bytes) -> float | None:
+    """Fluent's extension 0 holds seconds and nanoseconds. Any other is no value."""
+    return int.from_bytes(data[:4]) + int.from_bytes(data[4:]) / 1e9 if code == 0 and len(data) == 8 else None
 
 
 @lean
@@ -138,7 +149,16 @@ def _frame(data: Array, bounds: Array, final: bool, stack: Array, found: Array, 
             start, before = at, filled
             kind, length, at = _head(data, at, stop)
             if kind == _ARRAY:
-                continue
+                time, time_end, record = _pair(data, at, stop, stack) if length == 2 else (0, 0, 0)
+                if record < 0 and not final:
+                    return count, filled, start
+                if record <= 0:
+                    continue
+                # The time becomes the map's first entry, under an empty name.
+                entries[filled, _RECORD], entries[filled, _NAME], entries[filled, _VALUE] = count, time, time
+                entries[filled, _END], entries[filled, _LENGTH] = time_end, -1
+                filled += 1
+                kind, length, at = _head(data, record, stop)
             for _ in range(length if kind == _MAP else 0):
                 value = _skip(data, at, stop, stack)
                 end = _skip(data, value, stop, stack) if value > 0 else value
@@ -157,6 +177,22 @@ def _frame(data: Array, bounds: Array, final: bool, stack: Array, found: Array, 
                 count += 1
             last = kind
     return count, filled, len(data)
+
+
+@step
+def _pair(data: Array, at: int, stop: int, stack: Array) -> tuple[int, int, int]:
+    """Where the time starts and ends in Fluent Bit's [time, record] or [[time, metadata], record], and the record.
+
+    The last is 0 if the array is no such pair, and -1 if it is cut off too early to tell.
+    """
+    kind, length, inner = _head(data, at, stop)
+    time = inner if kind == _ARRAY and length == 2 else at
+    kind, _, time_end = _head(data, time, stop)
+    if kind != _OTHER or data[time] not in _TIME_TAGS:
+        return 0, 0, -1 if kind == _CUT_OFF else 0
+    record = _skip(data, at, stop, stack)
+    kind = _head(data, record, stop)[0] if record > 0 else -record
+    return time, time_end, record if kind == _MAP else -1 if kind == _CUT_OFF else 0
 
 
 @lean

@@ -4,6 +4,7 @@ An object that is plain JSON on one line takes a single pass, which checks its s
 else is first delimited by its brackets and its layout, so that a broken record costs only itself.
 """
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
@@ -28,6 +29,7 @@ _NUMERIC = np.array([byte in b"0123456789+-.eE" for byte in range(256)])
 _TRUE, _NULL, _FALSE = (int.from_bytes(word, "little") for word in (b"true", b"null", b"false"))
 _EACH = 0x0101010101010101
 _HIGH = 0x8080808080808080 - (1 << 64)
+_is_pair = re.compile(rb"\[\d{10}(?:\.\d+)?,\s*").fullmatch
 _BUCKETS, _SPREAD = 1024, 31
 """A name's length and first letter choose its bucket, so that most unwanted names are compared with none."""
 # What may come next.
@@ -56,12 +58,33 @@ def find(block: Block, names: Sequence[str] = ()) -> Objects:
     text, sought = (data, windows(block.data, len(data))), (*_index(tuple(names)), present)
     count, rest = _frame(text, block.bounds, block.final, sought, found, fields)
     found = found[:count]
+    rest -= not block.final and block.data[rest - 1 : rest] == b"["  # The next block must see that it starts an array.
     if found[:, 2].any():
+        found, rest = _without_times(block, found, rest, names, fields, present)
         for fault, (cause, detail) in _FAULTS.items():
             block.reject(found[found[:, 2] == fault, 0], cause, detail)
         found = found[found[:, 2] <= _ODD]
     starts, ends, kinds = found.T.copy()
     return Objects(Spans(block.data, starts, ends), kinds == _ODD, fields[:, :, : len(found)], present, rest)
+
+
+def _without_times(
+    block: Block, found: Array, rest: int, names: Sequence[str], fields: Array, present: Array
+) -> tuple[Array, int]:
+    """In Fluent's pairs, `[time, record]`, the number is no fault but the record's `time`, unless that has its own."""
+    keep, rows = np.ones(len(found), np.bool_), np.cumsum(found[:, 2] <= _ODD)
+    nexts = np.append(found[1:, 0], len(block.data) if block.final else rest)
+    for index in np.flatnonzero(found[:, 2] == _OTHER).tolist():
+        start, end = found[index, :2].tolist()
+        if not _is_pair(block.data, max(start - 1, 0), nexts[index]):
+            continue
+        if index + 1 == len(found):
+            keep[index], rest = block.final, rest if block.final else start - 1
+        elif found[index + 1, 2] <= _ODD:
+            keep[index] = False
+            if "time" in names and not fields[slot := names.index("time"), 1, rows[index]]:
+                fields[slot, :, rows[index]], present[slot] = (start, end), True
+    return found[keep], rest
 
 
 @cache

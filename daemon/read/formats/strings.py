@@ -17,7 +17,7 @@ _START, _KEY_START, _KEY_END, _WORDS, _COMMAS = range(5)
 
 
 class Keyed(Decoder):
-    """`[key,]a b c`"""
+    """Reads each line, `[key,]a b c`, as a whole string."""
 
     def decode(self, block: Block) -> Table:
         lines, words = _split(block, keyed=True)
@@ -31,7 +31,7 @@ class Keyed(Decoder):
 
 
 class Pautomac(Decoder):
-    """A header `count alphabet`, then `length s1 s2 ...` on each line. On a bus there is no header."""
+    """Reads a header `count alphabet`, then `length s1 s2 ...` on each line. On a bus there is no header."""
 
     headed = True
     lead = 1
@@ -73,7 +73,7 @@ class Pautomac(Decoder):
 
 
 class Abbadingo(Pautomac):
-    """The same, with a label before the length: 1, 0, or -1 for unknown."""
+    """Reads PAutomaC's layout with a label before the length: 1, 0, or -1 for unknown."""
 
     lead = 2
     layout = "label length s1 s2 ..."

@@ -24,7 +24,7 @@ _EXAMPLES = 1000
 _PLAUSIBLE = (1e9, 4e9)
 """A field whose value lies between 2001 and 2096 is suggested as the time."""
 _is_clock = re.compile(r"\s*\d\d?:\d\d[\d:.,]* ?(?:[APap][Mm])?\s*").fullmatch
-_leading_time = re.compile(r"\[?(\S+ [\d:]+(?:[.,]\d+)?(?: [AP]M\b)?)").match
+_leading_time = re.compile(r"\[?(\S+ [\d:]+(?:[.,]\d+)?(?: [AP]M\b)?(?: [A-Z][SD]T\b)?)").match
 
 
 class EventTimes:

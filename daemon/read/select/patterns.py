@@ -29,6 +29,8 @@ _WORD = np.array([chr(byte).isalnum() or chr(byte) == "_" for byte in range(256)
 
 
 class Pattern:
+    """A regular expression that is searched for in many texts at once."""
+
     def __init__(self, option: str, source: str) -> None:
         self.regex = compiled(option, source)
         self._plan = _plan(source) if self.regex.groups <= 1 else None

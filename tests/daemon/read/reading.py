@@ -25,6 +25,7 @@ class Read:
     outputs: list = field(default_factory=list)
     raw: list = field(default_factory=list)
     sources: list = field(default_factory=list)
+    levels: list = field(default_factory=list)
     rejected: list = field(default_factory=list)
 
     def add(self, batch):
@@ -33,6 +34,7 @@ class Read:
         self.times += [None if math.isnan(time) else time for time in batch.times.tolist()]
         self.flags += batch.flags.tolist()
         self.lines += batch.lines.tolist()
+        self.levels += [0] * len(batch) if batch.levels is None else batch.levels.tolist()
 
     @property
     def events(self):

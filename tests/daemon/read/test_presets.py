@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from offbeat.daemon.read import files
 from offbeat.daemon.read.options import InputOptions
 from offbeat.daemon.read.reader import Message, Reader
 from offbeat.storage.packing import pack, unpack
@@ -173,3 +174,25 @@ def test_sparkplug():
         ("STATE/scada", "STATE offline"),
     ]
     assert found.causes == ["syntax"]
+
+
+def test_telegraf_leaves_newlines_in_strings(monkeypatch):
+    lines = 'tail,host=a message="cut off\ntail,host=a message="one\n\n# \\"two\\"\nthree",n=1i 5\nping,host=a ms=1 6\n'
+    monkeypatch.setattr(files, "CHUNK", 9)
+    for read in (from_bus, from_file):
+        found = read(lines, preset="telegraf", symbol="message|name")
+        assert (found.symbols, found.causes) == (['one\n\n# "two"\nthree', "ping"], ["syntax"])
+
+
+def test_telegraf_keeps_a_units_state_in_tags():
+    line = "systemd_units,host=web,name=db.service,load=loaded,active={},sub={} load_code=0i 5"
+    found = from_bus(line.format("active", "running"), line.format("failed", "failed"), preset="telegraf")
+    assert found.events == [
+        ("web/db.service", f"systemd_units {state}") for state in ("active running", "failed failed")
+    ]
+
+
+def test_home_assistant_presses():
+    stamps = ["2026-01-01T00:00:00+00:00", "2026-01-01T00:00:00+00:00", "2026-01-01T00:00:09+00:00"]
+    found = from_bus(*(("ha/button/bell/state", stamp) for stamp in stamps), preset="homeassistant")
+    assert found.events == [("button.bell", "pressed")] * 2

@@ -94,3 +94,76 @@ def test_a_raw_line_has_the_time_that_starts_it(start):
 @pytest.mark.parametrize("line", ["due on 2026-01-01 00:00:07", "00:11:22:33:44:55 up", "081109 203518 up", "1:2"])
 def test_a_raw_line_that_no_time_starts_has_none(line):
     assert from_file(line, format="text").times == [None]
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        "I0101 00:00:07.250000      1",
+        "ERROR 2026-01-01 00:00:07,25",
+        "2026-01-01 01:00:07.25 CET [7]",
+        "Wed Dec 31 16:00:07.25 PST 2025",
+        "2025-12-31 07:00:07.25 PM EST",
+        "time=2026-01-01T00:00:07.25Z",
+        "Dez 31 23:00:07.25 -0100",
+    ],
+)
+def test_a_line_that_names_its_zone_or_has_a_prefix(start):
+    assert from_bus(f"{start} door opened", format="text").times == [NEW_YEAR + 7.25]
+
+
+def test_a_time_format_alone_reads_the_start_of_a_line():
+    assert from_file("260101 000007 up\n", format="text", time_format="%y%m%d %H%M%S").times == [NEW_YEAR + 7]
+
+
+@pytest.mark.parametrize(
+    ("text", "spelling"),
+    [
+        ("2026-01-01 00:00 UTC", "%Y-%m-%d %H:%M %Z"),
+        ("2026-01-01 01:00 CET", "%Y-%m-%d %H:%M %Z"),
+        ("01/01/2026 00:00 GMT", "%d/%m/%Y %H:%M GMT"),
+        ("20260101T0000Z", "%Y%m%dT%H%MZ"),
+        ("2025-12-31 18:00:00 CST", None),
+    ],
+)
+def test_a_zone_in_the_time_beats_the_option(text, spelling):
+    found = from_bus(jsonl({"symbol": "a", "time": text}), time_format=spelling, timezone="America/Chicago")
+    assert found.times == [NEW_YEAR]
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("1/2/2026 3:09:10 PM up\n1/13/2026 3:09:10 PM up\n", "Add --time-format '%m/%d/%Y %I:%M:%S %p'\n"),
+        ("[13/01/2026 15:09:10,5] up\n", "Add --time-format '%d/%m/%Y %H:%M:%S,%f'\n"),
+        ("2026-01-01 00:00:00 IST up\n", "--timezone"),
+    ],
+)
+def test_an_ambiguous_time_names_the_option(text, advice, caplog):
+    assert set(from_file(text, format="text").times) == {None}
+    assert advice in caplog.text
+
+
+@pytest.mark.parametrize("digits", [20260101, "20260101", 202601010000, 20260101000000])
+def test_digits_that_spell_a_date_are_not_silently_1970(digits, caplog):
+    assert from_file(jsonl({"symbol": "a", "time": digits})).times == [NEW_YEAR]
+    assert "--time-format s" in caplog.text
+
+
+def test_a_counter_that_passes_a_date_stays_a_counter():
+    assert from_file(jsonl(*({"symbol": "a", "time": n} for n in (20260099, 20260101)))).times == [20260099, 20260101]
+
+
+@pytest.mark.parametrize("name", ["ts", "timestamp", "@t", "@timestamp", "time:timestamp"])
+def test_usual_fields_are_used(name):
+    assert from_bus(jsonl({"symbol": "a", name: NEW_YEAR}, {"symbol": "a", "time": 5})).times == [NEW_YEAR, 5]
+
+
+def test_another_field_of_times_is_named(caplog):
+    assert from_file("symbol,Placed On\na,2026-01-01 00:00\n", "a.csv").times == [None]
+    assert "--time 'Placed On'" in caplog.text
+
+
+@pytest.mark.parametrize("options", [{}, {"time": "date,time"}])
+def test_a_date_and_a_time_in_two_columns(options):
+    assert from_file("symbol,Date,Time\na,2026-01-01,00:00:07\n", "a.csv", **options).times == [NEW_YEAR + 7]
