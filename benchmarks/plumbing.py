@@ -71,7 +71,7 @@ def compare(name: str, payloads: list[bytes], peer: str, target: str, stand_in: 
 
 
 def scanner(name: str, payloads: list[bytes], form: str, fields: list[str], **options: Any) -> None:
-    compare(name, payloads, "msgspec", "reader.decoder_of", lambda _: lambda _: ByMsgspec(fields, form), **options)
+    compare(name, payloads, "msgspec", "reader.decoder_for", lambda *_: ByMsgspec(fields, form), **options)
 
 
 def pattern(peer: str, search: Callable[[str], Any]) -> None:

@@ -54,6 +54,10 @@ class Block:
     """In a file, the number of the first line."""
     final: bool = True
     """False if more of the file follows, so that the last record may be incomplete."""
+    paused: bool = False
+    """True if more may follow, but not soon, so that no complete record should be held back."""
+    reported: int = 0
+    """Faults before this offset were reported when the block before was read."""
     numbered: bool = False
     """Whether a record's line is the index of its message."""
 
@@ -111,7 +115,8 @@ class Block:
         return [f"{self.file}:{line}" for line in self.lines_at(offsets).tolist()]
 
     def reject(self, offsets: int | Array, cause: Cause, detail: str) -> None:
-        for where in self.wheres(np.atleast_1d(offsets)):
+        offsets = np.atleast_1d(offsets)
+        for where in self.wheres(offsets[offsets >= self.reported]):
             self.on_reject(Rejection(where, cause, detail))
 
 
@@ -134,6 +139,15 @@ Values: TypeAlias = Sequence[Any] | Array | Column | Coded | Spans | Strings | N
 
 WHOLE = ""
 """The name under which a table gives each record's own text."""
+# These names start with a character that no user can type in an option, so they hide no field.
+TEXT = "\0text"
+"""Where a table has this, it is the free text, with the lines of each event joined."""
+PREFIX = "\0prefix"
+"""What a wrapper put before a raw line."""
+PRODUCER = "\0producer"
+"""The part of that prefix which says who wrote the line."""
+STAMPED = "\0stamped"
+"""A raw line, from where its timestamp would start."""
 
 
 class Table(NamedTuple):
@@ -158,6 +172,8 @@ class Needs(NamedTuple):
     """Those that can hold the symbol."""
     records: str | None = None
     """The path of the array that holds the records, if they are not at the top."""
+    producers: Sequence[str] = ()
+    """Fields in which the lines of one event do not differ."""
 
 
 class Decoder:

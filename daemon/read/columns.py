@@ -46,6 +46,28 @@ def as_texts(values: Values, rows: int) -> Spans:
         return Spans.of(list(map(_free_text, texts)))
 
 
+def at_rows(values: Values, rows: Array | slice) -> Values:
+    """A field's values in some of the records."""
+    if isinstance(values, Coded):
+        return Coded(values.values, values.codes[rows])
+    if isinstance(values, Spans):
+        return Spans(values.data, values.starts[rows], values.ends[rows])
+    if values is None or isinstance(values, Strings):
+        return None
+    if isinstance(values, Column | np.ndarray) or isinstance(rows, slice):
+        return values[rows]
+    return list(map(values.__getitem__, rows.tolist()))
+
+
+def with_texts(spans: Spans, texts: dict[int, str]) -> Spans:
+    """`spans`, with other texts in some rows."""
+    if not texts:
+        return spans
+    added, starts, ends = Spans.of(list(texts.values())), spans.starts.copy(), spans.ends.copy()
+    starts[list(texts)], ends[list(texts)] = added.starts + len(spans.data), added.ends + len(spans.data)
+    return Spans(spans.data + added.data, starts, ends)
+
+
 def names(values: Sequence[Any]) -> Column:
     """Values as text. What is empty, or is no single value, is NOTHING."""
     numbers: dict[Any, int] = defaultdict(count().__next__)

@@ -50,6 +50,8 @@ class Source:
         status = os.fstat(self._file.fileno())
         self._status = status if stat.S_ISREG(status.st_mode) else None
         self._followed = self._path if follow and self._status else None
+        self.paused = False
+        """Whether the writer has stopped for now, so that nothing should be held back for what may follow."""
 
     def __enter__(self) -> Self:
         return self
@@ -65,9 +67,12 @@ class Source:
     def written(self) -> float:
         return self._status.st_mtime if self._status else time.time()
 
-    def is_idle(self) -> bool:
-        """Whether a pipe's writer has paused, so that nothing should be held back for what may follow."""
-        return not self.is_file and not select.select([self._file], [], [], _POLL)[0]
+    def await_more(self, seconds: float) -> None:
+        """Wait up to this long for a pipe's next bytes, and set `paused` if there are none."""
+        if self._followed:
+            self.paused = self._file.tell() >= os.fstat(self._file.fileno()).st_size
+        elif not self.is_file:
+            self.paused = not select.select([self._file], [], [], max(seconds, 0))[0]
 
     def chunks(self) -> Iterator[bytes]:
         if self._encoding is None:

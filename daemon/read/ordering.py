@@ -51,9 +51,9 @@ class _Page(NamedTuple):
 
 
 def in_time_order(
-    batches: Iterator[Batch], is_table: bool, is_idle: Callable[[], bool]
+    batches: Iterator[Batch], is_table: bool, has_paused: Callable[[], bool]
 ) -> Generator[Batch, None, None]:
-    """Sort the batches if they need it. `is_idle` says that a pipe has paused, so that no more evidence is coming."""
+    """Sort the batches if they need it. When a pipe `has_paused`, no more evidence is waited for."""
     sample: list[Batch] = []
     steps = np.zeros(0)
     for batch in batches:
@@ -67,7 +67,7 @@ def in_time_order(
             times = np.concatenate([each.times for each in sample])[:RUN_ROWS]
             steps = np.diff(times[~np.isnan(times)])
             steps = steps[steps != 0][:_SAMPLE_STEPS]
-            if len(steps) == _SAMPLE_STEPS or len(times) == RUN_ROWS or (not _falls(steps) and is_idle()):
+            if len(steps) == _SAMPLE_STEPS or len(times) == RUN_ROWS or (not _falls(steps) and has_paused()):
                 break
     rest = chain(sample, batches)
     yield from _sorted(_numbered(rest, backwards=_falls(steps))) if is_table or _falls(steps) else rest

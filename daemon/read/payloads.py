@@ -9,7 +9,7 @@ from offbeat.daemon.read.advice import Warnings
 from offbeat.daemon.read.block import Rejection
 from offbeat.daemon.read.files import Progress, Source
 from offbeat.daemon.read.options import InputOptions
-from offbeat.daemon.read.presets import decoder_of, resolved
+from offbeat.daemon.read.presets import decoder_for, resolved
 from offbeat.daemon.read.select.events import Events
 from offbeat.daemon.read.stream import Cutter
 from offbeat.online.errors import SettingError
@@ -29,7 +29,7 @@ def payloads(
     options = resolved(options, path)
     if options.recorded:
         raise SettingError("a recording is not sent, because its topics could command real devices: use `train`")
-    decoder = decoder_of(options)(Events(options, Warnings()).needs)
+    decoder = decoder_for(options, Events(options, Warnings()).needs)
     if not decoder.divisible:
         raise SettingError(f"{options.format} cannot be cut into messages: use `train` or `replay`")
 

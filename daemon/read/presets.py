@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from offbeat.daemon.read.block import Decoder
+from offbeat.daemon.read.block import Decoder, Needs
 from offbeat.daemon.read.formats.access import AccessLog
 from offbeat.daemon.read.formats.csv import Csv
-from offbeat.daemon.read.formats.devices import Sparkplug, Statestream, Zigbee
+from offbeat.daemon.read.formats.devices import Devices, Sparkplug, Statestream, Zigbee
 from offbeat.daemon.read.formats.json import Json, Members
 from offbeat.daemon.read.formats.logfmt import Logfmt
 from offbeat.daemon.read.formats.msgpack import Msgpack
@@ -19,7 +19,9 @@ from offbeat.daemon.read.formats.syslog import Syslog
 from offbeat.daemon.read.formats.telegraf import Influx, TelegrafJson
 from offbeat.daemon.read.formats.text import Text
 from offbeat.daemon.read.formats.xes import Xes
+from offbeat.daemon.read.multiline import PATHS, Multiline
 from offbeat.daemon.read.options import Format, InputOptions
+from offbeat.daemon.read.select.selectors import Selector
 from offbeat.online.errors import SettingError
 
 _FORMATS: dict[str | None, type[Decoder]] = {
@@ -127,6 +129,17 @@ def resolved(options: InputOptions, path: str | Path | None = None) -> InputOpti
             "such as logfmt, syslog or json"
         )
     return options
+
+
+def decoder_for(options: InputOptions, needs: Needs) -> Decoder:
+    """The decoder for resolved options. Where its records are lines of text, it joins those of one event."""
+    kind = decoder_of(options)
+    line = options.text or {"text": "log", "container": "log", "syslog": "message"}.get(options.format or "")
+    if not line or kind.tabular or issubclass(kind, Devices):
+        return kind(needs)
+    inner = kind(needs._replace(paths=[*needs.paths, *PATHS]))
+    is_raw = options.format == "text"
+    return Multiline(inner, Selector("--text", "log" if is_raw else line), needs.producers, is_raw=is_raw)
 
 
 def decoder_of(options: InputOptions) -> type[Decoder]:

@@ -14,7 +14,7 @@ from offbeat.daemon.read.files import Progress, Source
 from offbeat.daemon.read.formats.devices import Devices
 from offbeat.daemon.read.options import InputOptions
 from offbeat.daemon.read.ordering import in_time_order
-from offbeat.daemon.read.presets import decoder_of, resolved
+from offbeat.daemon.read.presets import decoder_for, resolved
 from offbeat.daemon.read.select.events import Events
 from offbeat.daemon.read.stream import Cutter, bus_block
 from offbeat.online.batch import Batch
@@ -58,7 +58,7 @@ class Reader:
         with Source(path, None if decoder.binary else options.encoding, on_progress) as source:
             is_table = decoder.tabular and not options.recorded
             batches = in_time_order(
-                self._batches(source, options, events, decoder, intolerable), is_table, source.is_idle
+                self._batches(source, options, events, decoder, intolerable), is_table, lambda: source.paused
             )
             # A read from a pipe could not be given up on an interrupt, so only a file is read ahead.
             with closing(_ahead(batches) if source.is_file else batches) as ready:
@@ -74,7 +74,7 @@ class Reader:
             diagnosis.note(block, table, batch := events.batch(block, table))
             if batch:
                 if not decoder.binary:
-                    self._warnings.check_encoding(block, table.rest or len(block.data))
+                    self._warnings.check_encoding(block, len(block.data) if table.rest is None else table.rest)
                 yield batch
         diagnosis.check(intolerable)
         events.keyless.check_file(source.name)
@@ -94,7 +94,7 @@ class Reader:
     def _parts(self, path: str | Path | None) -> tuple[InputOptions, Events, Decoder]:
         options = resolved(self._options, path)
         events = Events(options, self._warnings)
-        decoder = decoder_of(options)(events.needs)
+        decoder = decoder_for(options, events.needs)
         if isinstance(decoder, Devices):
             decoder.states = self._states
         return options, events, decoder

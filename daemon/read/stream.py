@@ -3,6 +3,7 @@
 import codecs
 import logging
 import re
+import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -19,7 +20,9 @@ log = logging.getLogger(__name__)
 _RECORDED = re.compile(rb"(?:(\d{9,10}(?:\.\d+)?) )?([^{ /]*+/[^{]++(?<= )(?=\{)|[^ ]* ?)(.*)", re.DOTALL)
 _TABBED = re.compile(rb"(\d{9,10}(?:\.\d+)?)\t([^\t]*)\t(.*)", re.DOTALL)
 _is_rest_of_topic = re.compile(rb"(?:[\w-]+ ){0,2}[\w-]+/[A-Za-z][\w/-]* \S+$").match
-_SHORT = 1 << 16
+_GROWTH = 4
+_PATIENCE = 0.25
+"""The seconds for which lines from a pipe are held back, in case the rest of a stack trace follows."""
 
 
 def bus_block(messages: Sequence[Message], decoder: Decoder, on_reject: Callable[[Rejection], None]) -> Block:
@@ -64,26 +67,32 @@ class Cutter:
     def tables(self) -> Iterator[tuple[Block, Table]]:
         chunks = iter(self._source.chunks())
         waiting: list[bytes] = []
-        size = 0
+        size, deadline = 0, time.monotonic() + _PATIENCE
         for chunk in chunks:
+            if not waiting and not self._rest:
+                deadline = time.monotonic() + _PATIENCE
             waiting.append(chunk)
             size += len(chunk)
-            # A long record is looked at again only once it has doubled, which keeps the work linear.
-            due = len(self._rest) < _SHORT or size >= len(self._rest) or chunk.endswith(b"}\n")
-            if due or size + len(self._rest) > MAX_BYTES:
-                yield self._cut(b"".join([self._rest, *waiting]), final=False)
+            self._source.await_more(deadline - time.monotonic())
+            paused = self._source.paused or size + len(self._rest) > MAX_BYTES
+            # What was left is read again only with several times as much, which keeps the extra work small.
+            if paused or size >= _GROWTH * len(self._rest):
+                line = self._line
+                yield self._cut(b"".join([self._rest, *waiting]), final=False, paused=paused)
                 waiting, size = [], 0
+                if paused or self._line > line:
+                    deadline = time.monotonic() + _PATIENCE
                 if len(self._rest) > MAX_BYTES:
                     self._skip_line(chunks)
         yield self._cut(b"".join([self._rest, *waiting]), final=True)
 
-    def _cut(self, data: bytes, *, final: bool) -> tuple[Block, Table]:
+    def _cut(self, data: bytes, *, final: bool, paused: bool = False) -> tuple[Block, Table]:
         if not self._decoder.binary and b"\xef" in data:
             data = data.replace(codecs.BOM_UTF8, b"")
         by_line = self._recorded or self._decoder.by_line
         end = data.rfind(b"\n") + 1 if by_line and not final else len(data)
         block = Block.of(self._messages(data[:end]), self._on_reject)
-        block = replace(block, file=self._source.name, line=self._line, final=final or self._recorded)
+        block = replace(block, file=self._source.name, line=self._line, final=final or self._recorded, paused=paused)
         table = self._decoder.decode(block)
         if table.rest is not None and not self._recorded:
             end = table.rest
@@ -101,8 +110,8 @@ class Cutter:
         if not self._doubts_topics and b"\t" not in data:
             self._check_topics(parts)
         return [
-            Message(as_text(topic).rstrip(), payload, float(time or written), not time)
-            for time, topic, payload in parts
+            Message(as_text(topic).rstrip(), payload, float(stamp or written), not stamp)
+            for stamp, topic, payload in parts
         ]
 
     def _check_topics(self, parts: list[tuple[bytes, ...]]) -> None:

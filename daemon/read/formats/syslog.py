@@ -11,6 +11,7 @@ from offbeat.daemon.read.block import WHOLE, Block, Decoder, Needs, Table, Value
 from offbeat.daemon.read.formats.logfmt import pairs_in
 from offbeat.daemon.read.limits import MAX_REPEATS, MAX_STATES
 from offbeat.daemon.read.select.spellings import ZONE_NAME
+from offbeat.online.jit import Array
 from offbeat.online.templates.mask import without_colours
 
 _SEVERITIES = ["emerg", "alert", "crit", "err", "warning", "notice", "info", "debug"]
@@ -62,13 +63,17 @@ class Syslog(Decoder):
         super().__init__(needs)
         self._latest: dict[str | None, SyslogLine] = {}
         """Each host's last line in a file, and under None the last of all."""
+        self._recent: tuple[Array, list[SyslogLine]] = np.zeros(0), []
+        """The last block's records with their lines. The next block may start with some of them again."""
 
     def decode(self, block: Block) -> Table:
         lines = without_colours(block.line_spans())
         rows: list[int] = []
         records: list[SyslogLine] = []
         firsts = set() if block.is_stretch else set(block.line_starts.searchsorted(block.bounds).tolist())
-        latest = self._latest
+        if settled := self._recent[1][: self._recent[0].searchsorted(block.line)]:
+            self._latest |= dict(zip(map(attrgetter("host"), settled), settled, strict=True)) | {None: settled[-1]}
+        latest = self._latest.copy()
         for row, line in enumerate(lines.texts()):
             if row in firsts:
                 latest = {}
@@ -87,8 +92,9 @@ class Syslog(Decoder):
                 latest[record.host] = latest[None] = record
                 rows.append(row)
                 records.append(record)
-        if len(latest) > MAX_STATES:
-            latest.clear()
+        if block.is_stretch:
+            self._recent = np.array(rows) + block.line, records
+            self._latest = self._latest if len(self._latest) < MAX_STATES else {}
 
         def field(name: str) -> Values:
             if name in SyslogLine.__struct_fields__:
@@ -125,6 +131,7 @@ def parse_syslog(line: str) -> SyslogLine | None:
         return None
     if priority:
         record.facility, record.severity = int(priority) // 8, _SEVERITIES[int(priority) % 8]
+    record.message = record.message or " "  # A blank line of a program's output is no faulty record.
     if "#01" in record.message:
         # rsyslog writes a newline as #012, and a tab as #011.
         record.message = record.message.replace("#012", "\n").replace("#011", "\t")

@@ -41,8 +41,8 @@ class EventTimes:
     def read(self, records: Records, arrivals: Array, sieve: Sieve) -> Array:
         """Seconds since 1970, or NaN. `arrivals` says when each record was seen."""
         values: Sequence[Any] | Array | None = None
-        if self._options.format == "text" and not self._options.time:
-            times = self._times.leading(records.whole_lines, arrivals)
+        if self._options.format in ("text", "container") and not self._options.time:
+            times = self._times.leading(records.stamped_lines, arrivals)
         elif (found := self._found(records)) is None:
             times = np.full(len(records), np.nan)
         else:
@@ -99,7 +99,7 @@ class EventTimes:
     def _missing(self, records: Records, arrivals: Array) -> str | None:
         if self._options.time and not self._selector.optional:
             return f"--time: no value at {self._selector.spec}.{fields_found(records.table)}"
-        if self._options.format == "text":
+        if self._options.format in ("text", "container"):
             return (
                 "--time-format does not fit the start of the lines: see --time" if self._options.time_format else None
             )
@@ -118,7 +118,7 @@ class EventTimes:
 def _unreadable(rows: Array, values: Sequence[Any] | Array | None, records: Records, sieve: Sieve) -> str:
     rows = rows[:: len(rows) // _EXAMPLES + 1]
     if values is None:
-        texts = [found[1] if (found := _leading_time(line)) else line for line in records.whole_lines[rows].texts()]
+        texts = [found[1] if (found := _leading_time(line)) else line for line in records.stamped_lines[rows].texts()]
     else:
         texts = [str(values[row]).strip()[:60] for row in rows.tolist()]
     return (

@@ -38,9 +38,11 @@ class Events:
         self._text = Selector("--text", options.text) if options.text else None
         self._time = EventTimes(options, warnings)
         self._level_paths = level_paths(options.format)
-        self._source = Compound("--source", [options.source], "/") if options.source else None
+        source = options.source or ("container?" if options.format == "text" else None)
+        self._source = Compound("--source", [source], "/") if source else None
         self._label = Selector("--label", options.label or "label?")
         self._id = Selector("--id", options.id) if options.id else None
+        self._is_journal = options.preset == "journald" and options.text == "MESSAGE"
         self._format, self._records = options.format, options.records
         self._end = Selector("end", "end")
         self._masker = Masker([compiled("--mask", mask) for mask in options.mask], options.pin)
@@ -52,10 +54,12 @@ class Events:
         leads = [path for part in (self._symbol, self._text) if part for path in part.paths]
         parts = (self._key, self._source, self._time, self._label, self._id, self._end)
         others = [path for part in parts if part for path in part.paths]
+        producers = [path for part in (self._key, self._source) if part for path in part.paths]
         return Needs(
             [*leads, *others, *self._level_paths, "symbols", "outputs"],
             [*leads, "symbols"] if leads else [],
             self._records,
+            producers,
         )
 
     def batch(self, block: Block, table: Table) -> Batch:
@@ -74,6 +78,7 @@ class Events:
             flags = np.where(whole, label_flags(self._named(self._label, records, sieve), whole, sieve) | LAST, flags)
             outputs = outputs_of(table, strings, sieve)
         sources = self._named(self._source, records, sieve) if self._source else None
+        sources = sources if sources is not None and any(sources.values) else None
         keys, flags = self._filled_keys(records, keys, sources, flags, sieve)
         times, flags = _with_arrivals(block, messages, self._time.read(records, block.times[messages], sieve), flags)
         origins = records.topics if block.file is None else Column.constant(block.file, len(records))
@@ -81,7 +86,9 @@ class Events:
         raw = Column.of(text.rstrip()[:_LONGEST_RAW] for text in records.texts.texts()) if self._raw_text else None
         levels = worst(record_levels(table, self._level_paths), text.levels if text else None)
         extras = {"sources": sources, "details": text.details if text else None}
-        batch = Batch(keys, symbols, times, flags, origins, block.lines_at(table.offsets), ids, raw, levels=levels, **extras)
+        batch = Batch(
+            keys, symbols, times, flags, origins, block.lines_at(table.offsets), ids, raw, levels=levels, **extras
+        )
         if strings is not None:
             return spread(batch, strings, outputs, sieve.good)
         return batch if sieve.good.all() else batch[sieve.good]
@@ -101,10 +108,19 @@ class Events:
             return named, None
         text = masked_text(self._masker, self._without_keys(records.texts, keys))
         masked = text.lines
+        if self._is_journal:
+            masked = self._with_withheld(masked, records)
         # Shippers often send a stack trace line by line.
         if len(rows := np.flatnonzero(mapped(masked, lambda line: line.startswith(FRAME_STARTS)))):
             sieve.good[rows[[bool(is_frame(line)) for line in records.texts[rows].texts()]]] = False
         return masked if named is None else joined(named, masked, " "), text
+
+    def _with_withheld(self, masked: Column, records: Records) -> Column:
+        """journalctl gives null for a field of 4096 bytes or more, as a crash report often is. It is still an event."""
+        if (masked.codes != NOTHING).all():
+            return masked
+        self._warnings.once("journal", lambda: "an entry has no MESSAGE. journalctl leaves out long ones without --all")
+        return filled(masked, Column.constant("(no message)", len(records)))
 
     def _without_keys(self, texts: Spans, keys: Column) -> Spans:
         """A key that a pattern finds in the text is a value, even if it is spelled like a word."""

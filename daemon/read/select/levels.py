@@ -9,13 +9,13 @@ from offbeat.daemon.read.columns import as_column
 from offbeat.daemon.read.select.sieve import mapped
 from offbeat.online.batch import ERROR, FINE, NO_LEVEL, WARNING
 from offbeat.online.jit import Array
+from offbeat.online.templates.levels import LEVELS
 
 _WORDS = {
-    **dict.fromkeys(("trace", "verbose", "debug", "info", "information", "informational", "notice"), FINE),
+    # A single letter could mean anything in a field of its own.
+    **{word: level for word, level in LEVELS.items() if len(word) > 1},
     **dict.fromkeys(("ok", "success", "status_code_ok"), FINE),
-    **dict.fromkeys(("warn", "warning"), WARNING),
-    **dict.fromkeys(("err", "error", "severe", "crit", "critical", "alert", "emerg", "emergency"), ERROR),
-    **dict.fromkeys(("fatal", "panic", "dpanic", "failed", "failure", "status_code_error"), ERROR),
+    **dict.fromkeys(("dpanic", "failed", "failure", "status_code_error"), ERROR),
 }
 
 

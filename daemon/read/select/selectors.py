@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from offbeat.daemon.read.block import WHOLE, Coded, Table, Values
+from offbeat.daemon.read.block import STAMPED, TEXT, WHOLE, Coded, Table, Values
 from offbeat.daemon.read.columns import as_column, as_list, as_texts, joined, names
 from offbeat.daemon.read.select.patterns import Pattern
 from offbeat.online.batch import NOTHING, Column
@@ -35,12 +35,16 @@ class Records:
     @cached_property
     def texts(self) -> Spans:
         """What patterns search and templates are made from."""
+        if self.text and isinstance(lines := self.table.field(TEXT), Spans):
+            return lines
         found = self.text.values(Records(self.table, self.topics)) if self.text else self.table.field(WHOLE)
         return without_colours(as_texts(found, len(self)))
 
     @property
-    def whole_lines(self) -> Spans:
-        return self.texts
+    def stamped_lines(self) -> Spans:
+        """Each raw line, from where its timestamp would start."""
+        found = self.table.field(STAMPED)
+        return as_texts(self.table.field(WHOLE) if found is None else found, len(self))
 
     def at(self, place: Place) -> Values:
         if isinstance(place, str):

@@ -47,7 +47,7 @@ def test_telegraf_in_both_formats():
         assert (found.events, found.times) == ([("web", "tail job <*> done"), ("web", "ping")], [NEW_YEAR] * 2)
 
 
-def test_journald():
+def test_journald(caplog):
     common = {"_HOSTNAME": "web", "__REALTIME_TIMESTAMP": f"{NEW_YEAR}500000"}
     records = [
         {"_SYSTEMD_UNIT": "init.scope", "UNIT": "shop.service", "MESSAGE": "Started Shop."},
@@ -56,9 +56,10 @@ def test_journald():
         {"_SYSTEMD_UNIT": "shop.service", "MESSAGE": None},
     ]
     found = from_file(jsonl(*(common | record for record in records)), preset="journald")
-    assert found.keys == ["web/shop.service", "web/shop.service", "web/kernel"]
-    assert found.symbols == ["Started Shop.", "listening on <*>", "link is up"]
-    assert (found.times, found.causes) == ([NEW_YEAR + 0.5] * 3, ["symbol"])
+    assert found.keys == ["web/shop.service", "web/shop.service", "web/kernel", "web/shop.service"]
+    assert found.symbols == ["Started Shop.", "listening on <*>", "link is up", "(no message)"]
+    assert (found.times, found.causes) == ([NEW_YEAR + 0.5] * 4, [])
+    assert "--all" in caplog.text
 
 
 def test_the_user_overrides_a_preset():

@@ -10,7 +10,7 @@ import msgpack
 import msgspec
 import pytest
 
-from offbeat.daemon.read import files
+from offbeat.daemon.read import files, multiline
 from offbeat.online.errors import InputError
 from tests.daemon.read.reading import from_bus, from_file
 
@@ -35,6 +35,19 @@ CASES = {
     "telegraf-json": ({"preset": "telegraf-json"}, '{"metrics":[{"name":"m","fields":{"state":"x"},"tags":{}}]}'),
     "otlp": ({"format": "otlp"}, json.dumps({"resourceLogs": [{"scopeLogs": [{"logRecords": [LOG]}]}]})),
     "syslog": ({"format": "syslog"}, '<1>1 - h a - - [i a="b"] up\nFeb 29 00:00:00 h a[1]: down\n'),
+    "logfmt": ({"format": "logfmt"}, 'a=1 msg="x \\" y"\nts=5 msg=z\n'),
+    "access": ({"format": "access"}, '::1 - - [01/Jan/2026:00:00:00 +0000] "GET /a HTTP/1.1" 200 5 "-" "x"\n'),
+    "xes": ({"format": "xes"}, '<log><trace><event><string key="concept:name" value="a"/></event></trace></log>'),
+    "records": ({"records": "r"}, '{"key": 1, "r": [{"symbol": "a"}, {"symbol": "b"}]}'),
+    "w3c": ({"format": "csv"}, "#Fields: key symbol\nk a\n#Fields: symbol\nb\n"),
+    "cri": (
+        {"format": "text"},
+        "".join(f"2026-01-01T00:00:00Z stdout {'FP'[n == 3]} {line}\n" for n, line in enumerate(TRACE.splitlines())),
+    ),
+    "docker": (
+        {"preset": "docker"},
+        "".join(json.dumps({"log": line, "stream": "a"}) + "\n" for line in ["Jo", *TRACE.splitlines(True)]),
+    ),
     "zigbee2mqtt": ({"preset": "zigbee2mqtt"}, '{"state": "ON", "action": "tap", "n": 1}'),
     "homeassistant": ({"preset": "homeassistant"}, "on"),
 }
@@ -68,11 +81,12 @@ def test_damaged_messages_read_alike_in_any_grouping(name):
     msgspec.json.encode(together)
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if name not in ("zigbee2mqtt", "homeassistant")])
+@pytest.mark.parametrize("name", [name for name in CASES if name not in ("zigbee2mqtt", "homeassistant", "xes")])
 def test_damaged_files_read_alike_in_any_chunks(name, monkeypatch):
     options, data = sample(name)
     rng = random.Random(name)
     compared = 0
+    monkeypatch.setattr(multiline, "MAX_GAP", 2)
     for _ in range(12):
         content = data + b"\n" + b"".join(damaged(data, rng) + b"\n" for _ in range(3))
         monkeypatch.setattr(files, "CHUNK", 1 << 20)
@@ -81,6 +95,8 @@ def test_damaged_files_read_alike_in_any_chunks(name, monkeypatch):
             monkeypatch.setattr(files, "CHUNK", rng.randrange(20, 90))
             cut = from_file(content, **options)
             assert (whole.events, whole.lines, whole.flags) == (cut.events, cut.lines, cut.flags), content
+            # In msgpack, a run of bytes that are no map is one fault in each block.
+            assert name == "msgpack" or sorted(whole.causes) == sorted(cut.causes), content
             compared += 1
     assert compared
 
