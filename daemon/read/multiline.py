@@ -14,6 +14,7 @@ import numpy as np
 from offbeat.daemon.read.block import PREFIX, PRODUCER, TEXT, WHOLE, Block, Decoder, Needs, Table, Values
 from offbeat.daemon.read.columns import as_column, as_list, as_texts, at_rows, with_texts
 from offbeat.daemon.read.formats.fields import dig
+from offbeat.daemon.read.formats.text import Text
 from offbeat.daemon.read.formats.traces import OPENERS, Tracer, is_frame
 from offbeat.daemon.read.select.selectors import Records, Selector
 from offbeat.daemon.read.select.sieve import mapped
@@ -49,6 +50,7 @@ class Multiline(Decoder):
         super().__init__(Needs())
         self.by_line, self.binary = inner.by_line, inner.binary
         self._inner, self._text, self._is_raw = inner, text, is_raw
+        self._has_only_lines = isinstance(inner, Text) and "log" in text.paths
         # A field inside the line cannot tell who wrote a piece of it.
         self._producers = [path for path in dict.fromkeys([*_PRODUCERS, *producers]) if not path.startswith(_CARRIERS)]
         self._seen = 0
@@ -93,11 +95,11 @@ class Multiline(Decoder):
 
     def _traces(self, block: Block, table: Table, lines: Spans) -> tuple[list[_Event], list[int]]:
         """The events that have several lines, and the rows that are blank or are a trace's without its start."""
-        odd = _may_continue(lines) if self._is_raw else _may_continue(lines) & (lines.ends > lines.starts)
-        if not odd.any():
+        # A record that lacks the text is no blank line. It may well be an event by its other fields.
+        is_line = (lines.ends > lines.starts) | self._has_only_lines
+        if not (odd := _may_continue(lines) & is_line).any():
             return [], []
-        # A record without text is no line. It may well be an event by its other fields.
-        rows = np.arange(len(lines)) if self._is_raw else np.flatnonzero(lines.ends > lines.starts)
+        rows = np.flatnonzero(is_line)
         producers = self._producer_codes(block, table)
         rows = rows[np.argsort(producers[rows], kind="stable")]
         near = np.pad(odd[rows], (1, 2))
@@ -105,7 +107,11 @@ class Multiline(Decoder):
         rows = rows[places]
         breaks = (np.diff(places) > 1) | (np.diff(producers[rows]) != 0) | (np.diff(rows) > MAX_GAP)
         prefixes = table.field(PREFIX)
-        bare = prefixes.ends == prefixes.starts if isinstance(prefixes, Spans) else np.full(len(lines), self._is_raw)
+        bare = (
+            prefixes.ends == prefixes.starts
+            if isinstance(prefixes, Spans)
+            else np.full(len(lines), self._has_only_lines)
+        )
         texts = [text.removesuffix("\n").removesuffix("\r") for text in lines[rows].texts()]
         entries = list(zip(rows.tolist(), texts, bare[rows].tolist(), strict=True))
         events, strays = list[_Event](), list[int]()

@@ -36,7 +36,7 @@ def pluck(named: Callable[[str], list[Any] | None], path: str) -> list[Any] | No
 def dig(records: Sequence[Any], path: str) -> list[Any] | None:
     """Like `pluck`, for maps, lists, and texts that hold a JSON object."""
     if str in set(map(type, records)):
-        records = [_inner(record) if type(record) is str else record for record in records]
+        records = [_inner(record) if type(record) is str and "{" in record else record for record in records]
 
     def named(name: str) -> list[Any]:
         if name.isascii() and name.isdigit():

@@ -31,7 +31,9 @@ class Text(Decoder):
         if not block.data or block.data.endswith(b"\n"):
             lines = Spans(lines.data, lines.starts[:-1], lines.ends[:-1])
         parts = np.zeros((7, len(lines)), np.int64)
-        wrapped = _find_prefixes(as_array(lines.data), lines.starts, lines.ends, parts)
+        offsets = block.line_starts[: len(lines)]
+        messages = block.messages_at(offsets)
+        wrapped = _find_prefixes(as_array(lines.data), lines.starts, lines.ends, messages, parts)
 
         @cache
         def field(path: str) -> Values:
@@ -41,7 +43,7 @@ class Text(Decoder):
                 return dig(as_list(field("log"), len(lines)), path.removeprefix("log."))
             return _part(path, lines, parts) if wrapped else None
 
-        return Table(block.line_starts[: len(lines)], field)
+        return Table(offsets, field)
 
 
 def _part(path: str, lines: Spans, parts: Array) -> Values:
@@ -62,11 +64,13 @@ def _part(path: str, lines: Spans, parts: Array) -> Values:
 
 
 @lean
-def _find_prefixes(data: Array, starts: Array, stops: Array, parts: Array) -> int:
+def _find_prefixes(data: Array, starts: Array, stops: Array, messages: Array, parts: Array) -> int:
     """Returns how many lines have a prefix. A line without one is taken to be from the producer of the line before."""
     wrapped = producer = producer_end = 0
     for row in range(len(starts)):
         start, stop = starts[row], stops[row]
+        if row and messages[row] != messages[row - 1]:
+            producer = producer_end = 0
         name_end, at = _container(data, start, stop)
         if at > start:
             parts[_NAME_START, row], parts[_NAME_END, row] = start + (data[start] == _OPEN), name_end

@@ -50,6 +50,8 @@ _ONE_FORMAT = {"PRIORITY": "json", "status.code": "otlp", "attributes.http.respo
 
 def level_paths(format: str | None) -> list[str]:
     """The fields that can hold a level in records of this format."""
+    if format == "text":
+        return []
     return [path for path in _FIELDS if _ONE_FORMAT.get(path, format) == format]
 
 
