@@ -54,9 +54,9 @@ def at_rows(values: Values, rows: Array | slice) -> Values:
         return Spans(values.data, values.starts[rows], values.ends[rows])
     if values is None or isinstance(values, Strings):
         return None
-    if isinstance(values, Column | np.ndarray) or isinstance(rows, slice):
+    if isinstance(values, Column | np.ndarray):
         return values[rows]
-    return list(map(values.__getitem__, rows.tolist()))
+    return values[rows] if isinstance(rows, slice) else list(map(values.__getitem__, rows.tolist()))
 
 
 def with_texts(spans: Spans, texts: dict[int, str]) -> Spans:

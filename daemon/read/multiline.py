@@ -62,7 +62,8 @@ class Multiline(Decoder):
         block.reported, end = 0, len(block.data) if table.rest is None else table.rest
         extents: list[tuple[int, int]] = []
         table = self._whole_lines(block, table, extents)
-        lines = Records(table, block.topics[block.messages_at(table.offsets)], self._text).texts
+        records = Records(table, block.topics[block.messages_at(table.offsets)], self._text)
+        lines = as_texts(table.field("log"), len(records)) if self._is_raw else records.texts
         events, strays = self._traces(block, table, lines)
         keep = _heads(table, events, extents)
         keep[strays] = False

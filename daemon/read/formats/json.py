@@ -113,7 +113,7 @@ class Members(Envelopes):
         self.shape = f"an object with an array of objects at {needs.records} (see --records)"
 
     def unwrap(self, envelope: dict[str, Any]) -> Iterable[dict[str, Any]]:
-        (members,) = dig([envelope], self.needs.records or "") or ()
+        members = (dig([envelope], self.needs.records or "") or [None])[0]
         if type(members) is not list or not all(type(member) is dict for member in members):
             raise TypeError
         return ({"member": member, "outer": envelope} for member in members)

@@ -30,7 +30,7 @@ class Influx(Decoder):
 
     def decode(self, block: Block) -> Table:
         lines, starts = block.lines(), block.line_starts.tolist()
-        offsets, records = [], []
+        offsets, records = list[int](), list[dict[str, Any]]()
         for row, stop in pairwise(block.line_starts.searchsorted(block.bounds).tolist()):
             while row < stop:
                 line, first, row = lines[row].strip(), row, row + 1
