@@ -133,9 +133,12 @@ class Multiline(Decoder):
 def _follow(entries: list[tuple[int, str, bool]], strays: list[int]) -> Iterator[_Event]:
     """The events of several lines among one producer's. An entry is a row, its line, and whether it came bare."""
     tracer, rows, lines = Tracer(), list[int](), list[str]()
+    takes_more = False
     for (row, line, is_bare), following in zip(entries, [*(entry[1] for entry in entries[1:]), ""], strict=True):
         starts = tracer.starts_event(line, following)
-        if not (starts or tracer.takes_more or is_bare or is_frame(line) or not line.strip()):
+        if not starts and len(rows) <= 1:
+            takes_more = tracer.takes_more
+        if not (starts or takes_more or is_bare or is_frame(line) or not line.strip()):
             starts = (tracer := Tracer()).starts_event(line, following)  # A record that is merely indented is an event.
         if starts:
             if len(rows) > 1:
@@ -143,7 +146,7 @@ def _follow(entries: list[tuple[int, str, bool]], strays: list[int]) -> Iterator
             rows, lines = [row], [line]
         else:
             (rows or strays).append(row)
-            lines += [line] * tracer.takes_more
+            lines += [line] * takes_more
     if len(rows) > 1:
         yield _Event(rows, "\n".join(lines) if len(lines) > 1 else None)
 
