@@ -39,6 +39,8 @@ def completed(options: InputOptions, given: Collection[str], stored: InputOption
     now = options.format or _format_now(stored, path)
     if now and stored.format and now != stored.format:
         left_out |= set(_LAYOUT)
+    elif now == "json" and not stored.format:
+        left_out.add("encoding")  # The stored one was probably a table's, whose format came from its name.
     if now != stored.format and not stored.preset and not {now or "json", stored.format or "json"} <= _ANY_FIELDS:
         left_out |= {name for name in _SELECTORS if names_field(getattr(stored, name))}
     return InputOptions(

@@ -108,6 +108,7 @@ class Syslog(Decoder):
 
 def parse_syslog(line: str) -> SyslogLine | None:
     """The line's fields, or None unless it starts with a priority or a time."""
+    line = line.replace("\N{NO-BREAK SPACE}", " ")
     if match := _RFC_5424.match(line):
         priority, time, host, app, pid, msgid, data, message = (
             None if part == "-" else part for part in match.groups()

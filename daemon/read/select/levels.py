@@ -23,6 +23,7 @@ def _scale(*steps: tuple[int, int, int]) -> Callable[[str], int]:
     """Reads a word, or a number that lies from the least to the greatest of one of the steps."""
 
     def level(text: str) -> int:
+        text = text.removesuffix(".0")
         if not (text.isascii() and text.removeprefix("-").isdigit() and len(text) < 12):
             return _WORDS.get(text.lower(), NO_LEVEL)
         return next((level for least, greatest, level in steps if least <= abs(int(text)) <= greatest), NO_LEVEL)

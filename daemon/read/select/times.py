@@ -25,6 +25,7 @@ _DAY = 86400
 # Each unit's seconds, and what it counts on 1 January 1970.
 _UNITS = {"s": (1, 0), "ms": (1e-3, 0), "us": (1e-6, 0), "ns": (1e-9, 0), "days": (_DAY, 25569)}
 _COMPACT = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S", 17: "%Y%m%d%H%M%S%f"}
+_PLAIN_SPACES = str.maketrans("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}", "  ")
 _zone_in = re.compile(rf"(?<![a-z])(?:{ZONE_NAME})(?![a-z])", re.IGNORECASE).search
 _says_utc = re.compile(r"(?<!%)(?:Z$|UTC|GMT)").search
 _is_rfc_3339 = re.compile(r"\d{4}-\d\d-\d\dT").match
@@ -121,7 +122,7 @@ class Times:
                     return float(self._from_numbers(np.array(value, np.float64)))
                 value = str(value).removesuffix(".0")
             if isinstance(value, str) and len(value) <= _LONGEST:
-                return self._text(value.strip(), arrival)
+                return self._text(value.strip().translate(_PLAIN_SPACES), arrival)
         except (ValueError, OverflowError):
             pass
         return math.nan if value is None else UNREADABLE

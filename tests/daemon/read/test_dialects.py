@@ -152,6 +152,7 @@ def test_fluent_pairs(chunk, monkeypatch):
     [
         ({"level": "INFO", "status": 502}, ERROR),
         ({"level": 40}, WARNING),
+        ({"status": "404.0"}, WARNING),
         ({"level": 3}, NO_LEVEL),
         ({"log": {"level": "Warning"}}, WARNING),
         ({"PRIORITY": "2"}, ERROR),

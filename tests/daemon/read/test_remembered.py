@@ -22,6 +22,8 @@ RAW = {"format": "text", "key": ("re:id=(.)",), "mask": ("x+",)}
         (TABLE, {"format": "strings"}, "a", {"format": "strings", "timezone": "Europe/Oslo"}),
         (TABLE, {"text": "note"}, "a", TABLE | {"symbol": (), "text": "note"}),
         (TABLE, {"preset": "journald"}, "a", {"preset": "journald"}),
+        ({"encoding": "cp1252"}, {}, "a.jsonl", {}),
+        ({"encoding": "cp1252"}, {}, "a.csv", {"encoding": "cp1252"}),
         (RAW | {"raw_text": True}, {}, None, RAW),
         (RAW, {"mask": ("",)}, "a", RAW | {"mask": ()}),
         ({"recorded": True, "key": ("topic:1",)}, {}, None, {"key": ("topic:1",)}),

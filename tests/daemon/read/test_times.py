@@ -104,6 +104,7 @@ def test_a_raw_line_that_no_time_starts_has_none(line):
         "2026-01-01 01:00:07.25 CET [7]",
         "Wed Dec 31 16:00:07.25 PST 2025",
         "2025-12-31 07:00:07.25 PM EST",
+        "2026-01-01\N{NO-BREAK SPACE}00:00:07.25",
         "time=2026-01-01T00:00:07.25Z",
         "Dez 31 23:00:07.25 -0100",
     ],
