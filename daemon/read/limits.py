@@ -12,6 +12,8 @@ MAX_STATES = 200_000
 """How many properties of devices are remembered, to tell which have changed. The stalest is forgotten."""
 MAX_REPEATS = 100
 """How many events one note of syslog's, such as `message repeated 5000 times`, can stand for."""
+MAX_ALL_REPEATS = 200_000
+"""How many such events one message, or one block of a file, can give. After that, each note gives one."""
 MAX_JOINED_LINES = 1000
 """How many lines one of Telegraf's string fields may span."""
 MANY_SYMBOLS = 10_000

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from offbeat.daemon.read.block import WHOLE, Block, Decoder, Needs, Table, Values
 from offbeat.daemon.read.formats.logfmt import pairs_in
-from offbeat.daemon.read.limits import MAX_REPEATS, MAX_STATES
+from offbeat.daemon.read.limits import MAX_ALL_REPEATS, MAX_REPEATS, MAX_STATES
 from offbeat.daemon.read.select.spellings import ZONE_NAME
 from offbeat.online.jit import Array
 from offbeat.online.templates.mask import without_colours
@@ -73,10 +73,10 @@ class Syslog(Decoder):
         firsts = set() if block.is_stretch else set(block.line_starts.searchsorted(block.bounds).tolist())
         if settled := self._recent[1][: self._recent[0].searchsorted(block.line)]:
             self._latest |= dict(zip(map(attrgetter("host"), settled), settled, strict=True)) | {None: settled[-1]}
-        latest = self._latest.copy()
+        latest, spare = self._latest.copy(), MAX_ALL_REPEATS
         for row, line in enumerate(lines.texts()):
             if row in firsts:
-                latest = {}
+                latest, spare = {}, MAX_ALL_REPEATS
             if (record := parse_syslog(line)) is None:
                 if not line.strip():
                     continue
@@ -85,7 +85,8 @@ class Syslog(Decoder):
                     continue
                 record = replace(latest[None], message=line)  # The rest of a message that held newlines.
             if "message repeated" in record.message:
-                copies = _repeats(record, latest)
+                copies = _repeats(record, latest)[: max(spare, 1)]
+                spare -= len(copies)
                 rows += [row] * len(copies)
                 records += copies
             else:

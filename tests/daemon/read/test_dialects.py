@@ -6,6 +6,7 @@ import msgpack
 import pytest
 
 from offbeat.daemon.read import files
+from offbeat.daemon.read.formats import syslog
 from offbeat.online.batch import ERROR, FINE, NO_LEVEL, WARNING
 from offbeat.online.errors import InputError
 from tests.daemon.read.reading import NEW_YEAR, from_bus, from_file, jsonl
@@ -134,6 +135,11 @@ def test_syslog_repeats_are_events_up_to_a_limit():
     ]
     found = from_file("".join(f"Jan  1 00:00:00 {line}\n" for line in lines), format="syslog")
     assert found.events == [("one/a", "red"), ("two/b", "blue"), *[("one/a", "red")] * 2, *[("two/b", "tan")] * 100]
+
+
+def test_a_message_full_of_repeats_is_bounded(monkeypatch):
+    monkeypatch.setattr(syslog, "MAX_ALL_REPEATS", 150)
+    assert len(from_bus("<14>a: message repeated 100 times: [ x]\n" * 5, format="syslog").symbols) == 153
 
 
 @pytest.mark.parametrize("chunk", [5, 1 << 20])
