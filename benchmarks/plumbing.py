@@ -71,7 +71,11 @@ def compare(name: str, payloads: list[bytes], peer: str, target: str, stand_in: 
 
 
 def scanner(name: str, payloads: list[bytes], form: str, fields: list[str], **options: Any) -> None:
-    compare(name, payloads, "msgspec", "reader.decoder_for", lambda *_: ByMsgspec(fields, form), **options)
+    class Told(ByMsgspec):
+        def __init__(self, _needs: Needs) -> None:
+            super().__init__(fields, form)
+
+    compare(name, payloads, "msgspec", "presets.decoder_of", lambda _: Told, **options)
 
 
 def pattern(peer: str, search: Callable[[str], Any]) -> None:
