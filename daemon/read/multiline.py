@@ -15,7 +15,7 @@ from offbeat.daemon.read.block import PREFIX, PRODUCER, TEXT, WHOLE, Block, Deco
 from offbeat.daemon.read.columns import as_column, as_list, as_texts, at_rows, with_texts
 from offbeat.daemon.read.formats.fields import dig
 from offbeat.daemon.read.formats.text import Text
-from offbeat.daemon.read.formats.traces import OPENERS, Tracer, is_frame
+from offbeat.daemon.read.formats.traces import OPENERS, REACH, Tracer, is_frame
 from offbeat.daemon.read.select.selectors import Records, Selector
 from offbeat.daemon.read.select.sieve import mapped
 from offbeat.online.jit import Array
@@ -32,7 +32,8 @@ _CARRIERS = ("log", "MESSAGE", "message")
 """The fields in which those put the line."""
 PATHS = (*_PRODUCERS, *_PARTIAL_MARKS, *_CARRIERS)
 """The fields that a decoder is asked for here."""
-_BLANK = np.array([byte <= ord(" ") or byte == 0xC2 for byte in range(256)])
+_BLANK = np.array([byte <= ord(" ") or byte in b"\xc2#" for byte in range(256)])
+"""What starts an indented line: a blank, a no-break space, rsyslog's `#011` for a tab, or a frame of PHP's."""
 _OPENERS = np.frombuffer(b"".join(OPENERS), "<u4")
 
 
@@ -103,8 +104,8 @@ class Multiline(Decoder):
         rows = np.flatnonzero(is_line)
         producers = self._producer_codes(block, table)
         rows = rows[np.argsort(producers[rows], kind="stable")]
-        near = np.pad(odd[rows], (1, 2))
-        places = np.flatnonzero(near[:-3] | near[1:-2] | near[2:-1] | near[3:])
+        near = np.pad(odd[rows], REACH + 1)
+        places = np.flatnonzero(np.any([near[at : at + len(rows)] for at in range(2 * REACH + 3)], axis=0))
         rows = rows[places]
         breaks = (np.diff(places) > 1) | (np.diff(producers[rows]) != 0) | (np.diff(rows) > MAX_GAP)
         prefixes = table.field(PREFIX)
@@ -114,6 +115,7 @@ class Multiline(Decoder):
             else np.full(len(lines), self._has_only_lines)
         )
         texts = [text.removesuffix("\n").removesuffix("\r") for text in lines[rows].texts()]
+        texts = [text.replace("#011", "\t") for text in texts]
         entries = list(zip(rows.tolist(), texts, bare[rows].tolist(), strict=True))
         events, strays = list[_Event](), list[int]()
         for start, stop in pairwise([0, *(np.flatnonzero(breaks) + 1).tolist(), len(rows)]):
@@ -134,12 +136,13 @@ def _follow(entries: list[tuple[int, str, bool]], strays: list[int]) -> Iterator
     """The events of several lines among one producer's. An entry is a row, its line, and whether it came bare."""
     tracer, rows, lines = Tracer(), list[int](), list[str]()
     takes_more = False
-    for (row, line, is_bare), following in zip(entries, [*(entry[1] for entry in entries[1:]), ""], strict=True):
-        starts = tracer.starts_event(line, following)
+    for place, (row, line, is_bare) in enumerate(entries, 1):
+        later = [text for other, text, _ in entries[place : place + REACH] if other - row <= MAX_GAP]
+        starts = tracer.starts_event(line, later)
         if not starts and len(rows) <= 1:
             takes_more = tracer.takes_more
         if not (starts or takes_more or is_bare or is_frame(line) or not line.strip()):
-            starts = (tracer := Tracer()).starts_event(line, following)  # A record that is merely indented is an event.
+            starts = (tracer := Tracer()).starts_event(line, later)  # A record that is merely indented is an event.
         if starts:
             if len(rows) > 1:
                 yield _Event(rows, "\n".join(lines) if len(lines) > 1 else None)

@@ -16,23 +16,29 @@ _PASSWORD = Stems(
     "passw,passphrase,passcode,passord,pwd,secret,credential,identified by,identified with,kennwort,contrase,senha,"
     "wachtwoord,lösenord,losenord,adgangskode,kodeord,salasana, hasło, haslo,heslo,jelsz,şifre, sifre,de passe,depasse,"
     " parol,lozinka,geslo,kata sandi,mật khẩu,парол,κωδικός,סיסמ,كلمة المرور,كلمة السر,पासवर्ड,รหัสผ่าน,密码,密碼,口令,"
-    "パスワード,비밀번호,암호, pw , psw , psk , mdp ,apikey,api key,accesskey,access key,privatekey,private key"
+    "パスワード,비밀번호,암호, pw , psw , psk , mdp ,apikey,api key,accesskey,access key,privatekey,private key,"
+    " creds ,mnemonic,seed phrase"
 )
 """Parts of names whose value a person chose, so that it may hold spaces."""
 _TOKEN = Stems("token,authorization,cookie")
 """Parts of names whose value a program made."""
-_SHORT = Stems(" pass , pin , otp , clave , jwt ")
+_SHORT = Stems("pass , pin , otp , clave , jwt ,community ")
 """Everyday words, which name a secret only before a sign."""
 _CLUES = Stems(",".join([_PASSWORD.text, _TOKEN.text, _SHORT.text, "key "]))
+_COMPOUND = r"(?:(?<=[a-z>][_-])|(?<=[a-z])(?<!by)(?<!com)(?<!sur)(?<!multi)(?<!render))pass(?![a-z_-])"
+"""The end of a name such as `DB_PASS` or `storepass`."""
 _NAME = re.compile(
-    rf"(?i)(?:(?P<password>{_PASSWORD.pattern})|{_TOKEN.pattern}|(?P<short>{_SHORT.pattern}|(?:(?<=[a-z>][_-])k|(?<=[a-z])(?-i:K))ey\b))"
+    rf"(?i)(?:(?P<password>{_PASSWORD.pattern}|{_COMPOUND})|{_TOKEN.pattern}|(?P<short>(?<![a-z])(?:{_SHORT.pattern})|(?:(?<=[a-z>][_-])k|(?<=[a-z])(?-i:K))ey\b))"
     r"(?:(?<![\u0e00-\uffff])(?:[-.]?[a-z_\u00c0-\u04ff]|<\*>))*+"
 )
 _OPTION = re.compile(
-    r"""(?<!\S)(?:(?:-[a-zA-Z]{0,3}[uU]|-a|--[\w-]*(?:user|auth))[ =]?["']?(?=[^\s:%]*[:%]\S)|-p ?(?![-<]))"""
+    r"""(?<!\S)(?:(?:-[a-zA-Z]{0,3}[uU]|-a|--[\w-]*(?:user|auth))[ =]?["']?(?=[^\s:%]*[:%]\S)"""
+    r"""|-[pP] ?(?![-<])|-[aw] (?![-<]))"""
     r"""((?<=")[^"]*|(?<=')[^']*|"[^"]*"|'[^']*'|\S+)"""
 )
-"""A command's `-u name:password` and `-p password`."""
+"""A command's `-u name:password` and `-p password`. Some commands spell the latter `-P`, `-a` or `-w`."""
+_LISTED_OPTION = re.compile(r"""((\\?["'])-[pPawu]\2,\ ?\2).*?(?=\2|$)""")
+"""The same in a list of arguments."""
 
 _is_about = re.compile(
     r"(?i)(?:service|impl|manager|controller|filter|provider|handler|resolver|validator|encoder|store|cache|utils?"
@@ -56,7 +62,7 @@ _QUOTED_VALUE = re.compile(
     r"""(?:\\?["'])?[\])]? ?(?:[-=:,(>]+ ?| )[bu]?(\\?["'])(?!\1)(?:\\.|.)*?(?=\1(?![\w'"])|$)"""
 )
 _LEAD = re.compile(r"[\W_]*?(?=[^\W_]|<\*>|$)")
-_OPENING = re.compile(r" ?(?:[:=]|->|(?<= )(?:is|was|to|as)\b|(?<= )(?=[\"']))")
+_OPENING = re.compile(r" ?(?:[:=]|->|(?<= )(?:is|was|to|as|from(?= \S+ to ))\b|(?<= )(?=[\"']))")
 _WORD = re.compile(r"<\*>|[^\W_]+")
 _PROSE = words_of(PROSE | LINK | RESULT | LEVEL | METHOD) | {
     "account",
@@ -87,6 +93,7 @@ def without_credentials(line: str) -> str:
     'config [password] => <*> port=<*>'
     """
     line = _OPTION.sub(lambda found: line[found.start() : found.start(1)] + MARK, line)
+    line = _LISTED_OPTION.sub(rf"\1{MARK}", line)
     at, named = 0, bool(_is_masked_pair(line))
     while name := _NAME.search(line, at):
         at = name.end()

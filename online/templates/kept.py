@@ -9,19 +9,23 @@ from offbeat.online.jit import Array, hot, step
 from offbeat.online.templates.lexicon import (
     ATOM,
     BLANK,
+    CLOSER,
     CODE,
     DIGIT,
+    DOT,
     ERROR_CODE,
     JOINER,
     KINDS,
     LETTER,
     LOWER,
     METHOD,
+    OPENER,
     PREPOSITION,
     QUALIFIER,
     REASON,
     REPLY,
     SIGNAL_VERB,
+    SLASH,
     SOURCE_FILE,
     STATUS,
     UNIT,
@@ -160,9 +164,13 @@ def _announced(data: Array, start: int, end: int) -> int:
     if first == last:
         if is_spaced and _follows_request(data, start):
             return _HTTP_STATUS
+        if _is_bracketed(data, start, end) and _follows_request(data, start - 1):
+            return _HTTP_STATUS
         if data[end] != _SPACE:
             return _NOTHING
         is_cell = is_spaced and data[start - 2] == data[end + 1] == ord("|") and has_method_near(data, start, end)
+        if is_spaced and _follows_timers(data, start):
+            return _MAYBE_STATUS
         return _MAYBE_STATUS if is_cell or _precedes_request(data, end) else _NOTHING
     part = last_part(data, first, last)
     word = word_kinds(data, part, last) | (word_kinds(data, first, last) if part > first else 0)
@@ -174,6 +182,10 @@ def _announced(data: Array, start: int, end: int) -> int:
         return _code_kind(data, part, last, start)
     if is_spaced and _follows_request(data, start):
         return _HTTP_STATUS
+    if _is_bracketed(data, start, end) and _follows_request(data, start - 1):
+        return _HTTP_STATUS
+    if is_spaced and word & UNIT and KINDS[data[first - 1]] & DIGIT:  # As in `GET /cart 12ms 503`.
+        return _MAYBE_STATUS if _follows_request(data, run_start(data, first, DIGIT | DOT)) else _NOTHING
     following = run_end(data, end, BLANK)
     if not word & REPLY and not KINDS[data[following]] & UPPER:
         return _NOTHING
@@ -182,6 +194,20 @@ def _announced(data: Array, start: int, end: int) -> int:
     if (ahead & REASON and KINDS[data[following]] & UPPER) or _precedes_request(data, end):
         return _MAYBE_STATUS
     return _MAYBE_STATUS if word & REPLY and (after == following or ahead & PREPOSITION) else _NOTHING
+
+
+@hot
+def _follows_timers(data: Array, start: int) -> bool:
+    """Whether HAProxy's five timers come before, such as `0/0/-1/2/3`."""
+    at, slashes = start - 2, 0
+    while KINDS[data[at]] & (DIGIT | SLASH) or data[at] == _DASH:
+        at, slashes = at - 1, slashes + (data[at] == _SLASH)
+    return bool(slashes == 4 and data[at] == _SPACE)
+
+
+@hot
+def _is_bracketed(data: Array, start: int, end: int) -> bool:
+    return bool(KINDS[data[start - 1]] & OPENER and KINDS[data[end]] & CLOSER)
 
 
 @step

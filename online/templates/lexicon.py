@@ -111,11 +111,22 @@ _WORDS: dict[int, str] = {
     SIGNAL_VERB: "with by received caught got on",
     PREPOSITION: "in for after from to on",
 }
-LOCAL_MONTHS = (
-    "janv|ene|jän|févr|fév|fev|mär|mrz|mars|märz|mrt|avr|abr|mai|maj|mei|mag|juin|giu|juni|juil|lug|juli|août|aoû|ago"
-    "|okt|ott|dez|déc|dic|des"
+_MONTH_NAMES = (
+    "jan janv jän ene gen",
+    "feb févr fév fev",
+    "mar mär mrz märz mars mrt",
+    "apr avr avril abr",
+    "may mai mag mei maj",
+    "jun juni juin giu",
+    "jul juli juil lug",
+    "aug août aoû ago",
+    "sep set",
+    "oct okt ott out",
+    "nov",
+    "dec dez déc dic des",
 )
-"""How the locales of western Europe shorten the months, where that is neither as in English nor an English word."""
+MONTH_NUMBERS = {name: number for number, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+"""Each month in English, and as the locales of western Europe shorten it."""
 _SLOTS = 4096
 
 

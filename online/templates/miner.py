@@ -16,7 +16,7 @@ from offbeat.online.state import State
 from offbeat.online.symbols import OTHER, UNSEEN, Run
 from offbeat.online.templates.families import Families, Template
 from offbeat.online.templates.format_1 import PROBATION, Format1Templates
-from offbeat.online.templates.lexicon import LOCAL_MONTHS
+from offbeat.online.templates.lexicon import MONTH, MONTH_NUMBERS, words_of
 from offbeat.online.templates.locations import Locations
 from offbeat.online.templates.quotes import without_quoted_text
 from offbeat.online.templates.statements import Statement, statement_of, without_line_numbers
@@ -26,8 +26,9 @@ MAX_TEMPLATES = 20_000
 
 _REMEMBERED = 1 << 23
 """How many characters of lines are kept with their ids, to save looking them up again."""
-_LOCAL_MONTH = re.compile(rf"(?i)^(?:{LOCAL_MONTHS})\.? (?=<\*>)")
-"""A month that starts a line, in a language that masking does not know."""
+_FOREIGN_MONTHS = sorted(MONTH_NUMBERS.keys() - words_of(MONTH) - {"gen", "set", "out"})
+"""The months that masking does not know, except those that are English words too."""
+_LOCAL_MONTH = re.compile(rf"(?i)^(?:{'|'.join(_FOREIGN_MONTHS)})\.? (?=<\*>)")
 
 
 class Templates:

@@ -61,9 +61,17 @@ def statement_of(line: str, pins: frozenset[str]) -> Statement | None:
 
 
 def payload_of(line: str) -> str:
-    """What a line says after its message, if it names its place. Its template leaves that out."""
+    """What a line says after its message, if it names its place. Its template leaves that out.
+
+    A payload that starts inside a bracket makes no sense alone, so it comes with the message.
+    """
     place = next(filter(_is_place, _LINE_NUMBER.finditer(line)), None)
-    payload = line[_message(line, place.end())[2] :].strip() if place and statement_of(line, frozenset()) else ""
+    if not place or not statement_of(line, frozenset()):
+        return ""
+    start, _, cut = _message(line, place.end())
+    payload = line[cut:].strip()
+    if WORDS.search(payload) and _closers(line[start:cut]):
+        return line[start:].strip()
     return payload if WORDS.search(payload) else ""
 
 

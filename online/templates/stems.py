@@ -8,6 +8,7 @@ from offbeat.online.jit import Array, lean
 from offbeat.online.spans import Spans, as_array
 
 _SPACE, _DASH = b" -"
+_BEFORE_OPTION = np.isin(np.arange(256), list(b" \"'"))
 _FOLDED = np.array(
     [byte | 32 if chr(byte).isalpha() and byte < 128 else byte if byte > 127 else _SPACE for byte in range(256)],
     np.uint8,
@@ -54,7 +55,7 @@ def _search(data: Array, starts: Array, ends: Array, stems: Array, sizes: Array,
         start, end, window = starts[row], ends[row], _SPACE
         for at in range(start, end):
             byte = data[np.uint64(at)]
-            if byte == _DASH and window & 0xFF == _SPACE and (at == start or data[at - 1] == _SPACE):
+            if byte == _DASH and window & 0xFF == _SPACE and (at == start or _BEFORE_OPTION[data[at - 1]]):
                 found[row] |= _FOLDED[data[at + 1]] != _SPACE or data[at + 1] == _DASH
             window = (window << 8 | _FOLDED[byte]) & 0xFFFFFF
             slot = np.uint64(window * _MIXER >> 24 & (1 << _SLOT_BITS) - 1)

@@ -8,13 +8,13 @@ import numpy as np
 
 from offbeat.daemon.read.advice import Warnings, fields_found
 from offbeat.daemon.read.block import Values
-from offbeat.daemon.read.columns import as_list
+from offbeat.daemon.read.columns import as_column, as_list
 from offbeat.daemon.read.formats.fields import dig, paths_in
 from offbeat.daemon.read.options import InputOptions
 from offbeat.daemon.read.select.selectors import Compound, Records, Selector
 from offbeat.daemon.read.select.sieve import Sieve
 from offbeat.daemon.read.select.spellings import remedy
-from offbeat.daemon.read.select.times import Times, compact_format, may_be_days
+from offbeat.daemon.read.select.times import Times, compact_format, leading_time, may_be_days
 from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
 
@@ -23,8 +23,7 @@ _EXAMPLES = 1000
 """How many unreadable times are looked at, to suggest a format that fits them all."""
 _PLAUSIBLE = (1e9, 4e9)
 """A field whose value lies between 2001 and 2096 is suggested as the time."""
-_is_clock = re.compile(r"\s*\d\d?:\d\d[\d:.,]* ?(?:[APap][Mm])?\s*").fullmatch
-_leading_time = re.compile(r"\[?(\S+ [\d:]+(?:[.,]\d+)?(?: [AP]M\b)?(?: [A-Z][SD]T\b)?)").match
+_is_clock = re.compile(r"\s*\d\d?:\d\d[\d:.,]* ?(?:[APap][Mm])?\s*|\d{6}").fullmatch
 
 
 class EventTimes:
@@ -34,6 +33,7 @@ class EventTimes:
         self._options, self._warnings = options, warnings
         self._selector = Compound("--time", [options.time or f"{_USUAL_FIELDS}?"], " ")
         self._date = Selector("--time", "date?")
+        self._besides_time = Selector("--time", _USUAL_FIELDS.removeprefix("time|"))
         self._times = Times(options.time_format, options.timezone)
         self._first_is_checked = bool(options.time_format)
         self.paths = [*self._selector.paths, *self._date.paths]
@@ -49,9 +49,14 @@ class EventTimes:
             values = found if isinstance(found, np.ndarray) else as_list(found, len(records))
             self._check_first(values, arrivals, sieve)
             times = self._times.read(values, arrivals)
-            if not self._options.time and np.isinf(times).any():
-                values = self._with_dates(values, records)
-                times = self._times.read(values, arrivals)
+            if not self._options.time and (doubtful := (times < _PLAUSIBLE[0]) | np.isinf(times)).any():
+                if (dates := self._date.values(records)) is not None:
+                    values = _with_dates(values, as_list(as_column(dates, len(times)), len(times)))
+                    times = self._times.read(values, arrivals)
+                # Beside a field such as `timestamp`, a small number in `time` says how long something took.
+                if (others := self._besides_time.values(records)) is not None:
+                    stamps = self._times.read(as_list(others, len(times)), arrivals)
+                    times = np.where(doubtful & np.isfinite(stamps) & (stamps > _PLAUSIBLE[0]), stamps, times)
         # The event did happen, and a session with a hole in it would look like a fault. So only the time is lost.
         if (unreadable := np.isinf(times)).any():
             times[unreadable] = np.nan
@@ -63,13 +68,6 @@ class EventTimes:
     def _found(self, records: Records) -> Values:
         first, *others = self._selector.parts
         return self._selector.names(records) if others else first.values(records)
-
-    def _with_dates(self, values: Sequence[Any] | Array, records: Records) -> list[Any]:
-        """A time of day alone is completed by the field `date`."""
-        pairs = zip(as_list(self._date.names(records), len(records)), as_list(values, len(records)), strict=True)
-        return [
-            f"{date} {time.strip()}" if date and type(time) is str and _is_clock(time) else time for date, time in pairs
-        ]
 
     def _check_first(self, values: Sequence[Any] | Array, arrivals: Array, sieve: Sieve) -> None:
         """A number may be a date and no count of seconds. The first decides, since a counter passes through both."""
@@ -115,10 +113,18 @@ class EventTimes:
         return None
 
 
+def _with_dates(values: Sequence[Any] | Array, dates: Sequence[str | None]) -> list[Any]:
+    """Completes each time of day that stands alone with its record's date."""
+    pairs = zip(dates, as_list(values, len(dates)), strict=True)
+    return [
+        f"{date} {time.strip()}" if date and type(time) is str and _is_clock(time) else time for date, time in pairs
+    ]
+
+
 def _unreadable(rows: Array, values: Sequence[Any] | Array | None, records: Records, sieve: Sieve) -> str:
     rows = rows[:: len(rows) // _EXAMPLES + 1]
     if values is None:
-        texts = [found[1] if (found := _leading_time(line)) else line for line in records.stamped_lines[rows].texts()]
+        texts = list(map(leading_time, records.stamped_lines[rows].texts()))
     else:
         texts = [str(values[row]).strip()[:60] for row in rows.tolist()]
     return (

@@ -5,22 +5,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from itertools import product
 
-_MONTH_NAMES = (
-    "jan janv jän ene gen",
-    "feb févr fév fev",
-    "mar mär mrz märz mars mrt",
-    "apr avr avril abr",
-    "may mai mag mei maj",
-    "jun juin giu",
-    "jul juil lug",
-    "aug août aoû ago",
-    "sep set",
-    "oct okt ott out",
-    "nov",
-    "dec dez déc dic des",
-)
-"""Each month in English, and as the locales of western Europe shorten it."""
-_MONTHS = {name: number for number, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+from offbeat.online.templates.lexicon import MONTH_NUMBERS
+
 _ZONE_HOURS = {
     **dict.fromkeys(("z", "ut", "utc", "gmt", "wet"), 0),
     "west": 1,
@@ -55,21 +41,22 @@ _SHARED_ZONES = ("cst", "cdt", "ist", "bst", "ast", "adt")
 """These name different zones in different countries, so only --timezone can say which is meant."""
 ZONE_NAME = "|".join(sorted([*_ZONE_HOURS, *_SHARED_ZONES], key=len, reverse=True))
 
-_MONTH = rf"(?P<month>{'|'.join(sorted(_MONTHS, key=len, reverse=True))})[a-z]*\.?"
+_MONTH = rf"(?P<month>{'|'.join(sorted(MONTH_NUMBERS, key=len, reverse=True))})[a-z]*\.?"
 _CLOCK = (
-    r"(?:(?:[t:_-]|,? +)(?P<hour>\d\d?)[:.](?P<minute>\d\d?)(?:[:.](?P<second>\d\d?)(?:[.,:](?P<fraction>\d+))?)?"
-    r" ?(?P<half>[ap]m)?)?"
+    r"(?:(?:[t:_,;|\t-]|,? +(?:[@|-] )?)(?P<hour>\d\d?)[:.](?P<minute>\d\d?)"
+    r"(?:[:.](?P<second>\d\d?)(?:[.,:](?P<fraction>\d+))?)? ?(?:(?P<half>[ap])\.?m\.?)?)"
 )
-_ZONE = rf" ?(?P<zone>{ZONE_NAME})? ?(?P<offset>[+-]\d\d?(?::?\d\d)?)?(?(offset)(?: [a-z]{{3,5}})?)"
+_ZONE = rf" ?(?P<zone>{ZONE_NAME})? ?(?P<offset>[+-]\d\d?(?::?\d\d)?)?(?(offset)(?: (?:[a-z]{{3,5}}|\([a-z ]+\)))?)"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +)?"
 _SPELLINGS = [
     re.compile(spelling, re.ASCII)
     for spelling in (
-        rf"(?P<year>\d{{4}})[-/.]?(?P<month>\d\d?)[-/.]?(?P<day>\d\d?){_CLOCK}{_ZONE}",
-        rf"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{{4}}){_CLOCK}{_ZONE}",
-        rf"{_WEEKDAY}(?P<day>\d\d?)\.?[-/ ]{_MONTH}[-/ ](?P<year>\d{{4}}){_CLOCK}{_ZONE}",
-        rf"{_WEEKDAY}{_MONTH} +(?P<day>\d\d?),? (?P<year>\d{{4}}){_CLOCK}{_ZONE}",
+        rf"(?P<year>\d{{4}})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?){_CLOCK}?{_ZONE}",
+        rf"(?P<day>\d\d?)\.(?P<month>\d\d?)\.(?P<year>\d{{4}}){_CLOCK}?{_ZONE}",
+        rf"{_WEEKDAY}(?P<day>\d\d?)\.?[-/ ]{_MONTH}[-/ ](?P<year>\d{{4}}){_CLOCK}?{_ZONE}",
+        rf"{_WEEKDAY}{_MONTH} +(?P<day>\d\d?),? (?P<year>\d{{4}}){_CLOCK}?{_ZONE}",
         rf"{_WEEKDAY}{_MONTH} +(?P<day>\d\d?){_CLOCK}{_ZONE}(?: ?(?P<year>\d{{4}}))?",
+        rf"[iwef]?(?P<year>\d{{4}})(?P<month>\d\d)(?P<day>\d\d){_CLOCK}{_ZONE}",  # glog starts with a level.
         rf"[iwef](?P<month>\d\d)(?P<day>\d\d){_CLOCK}{_ZONE}(?P<year>)",  # klog
     )
 ]
@@ -129,10 +116,10 @@ def _fits(text: str, spelling: str) -> bool:
 
 
 def _moment(match: re.Match[str]) -> datetime:
-    month = int(match["month"]) if match["month"].isdigit() else _MONTHS[match["month"]]
+    month = int(match["month"]) if match["month"].isdigit() else MONTH_NUMBERS[match["month"]]
     hour, minute, second = (int(part or 0) for part in match.group("hour", "minute", "second"))
     if match["half"]:
-        hour = hour % 12 + (12 if match["half"] == "pm" else 0)
+        hour = hour % 12 + (12 if match["half"] == "p" else 0)
     start = datetime(int(match["year"] or LEAP_YEAR), month, int(match["day"]), hour, minute)
     return start + timedelta(seconds=second + float(f"0.{match['fraction'] or 0}"))
 

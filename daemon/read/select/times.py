@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from offbeat.daemon.read.select.spellings import LEAP_YEAR, ZONE_NAME, in_named_zone, spelled
-from offbeat.daemon.read.select.stamps import stamps_in
+from offbeat.daemon.read.select.stamps import EPOCH_STEP, stamps_in
 from offbeat.online.errors import SettingError
 from offbeat.online.jit import Array
 from offbeat.online.spans import Spans
@@ -29,12 +29,24 @@ _PLAIN_SPACES = str.maketrans("\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}", "  
 _zone_in = re.compile(rf"(?<![a-z])(?:{ZONE_NAME})(?![a-z])", re.IGNORECASE).search
 _says_utc = re.compile(r"(?<!%)(?:Z$|UTC|GMT)").search
 _is_rfc_3339 = re.compile(r"\d{4}-\d\d-\d\dT").match
-# What may follow a clock and still belong to it.
+_OLDEST_EPOCH = 10 * 365 * _DAY
+"""Ten digits that start a line may as well be an id, unless they are a time within this long before its arrival."""
+_CLOCK_AHEAD = 7 * _DAY
+"""How far ahead of ours a writer's clock may be."""
+# What may follow a clock and still belong to it. A host's name such as EST-01 does not, nor does a number such as -12.
 _suffix = re.compile(
-    rf"(?: ?[APap][Mm]\b)?(?: ?(?:{ZONE_NAME.upper()})\b)?(?: ?[+-]\d\d(?::?\d\d)?\b)?(?: (?:19|20)\d\d\b)?"
+    rf"""(?:\ ?[APap]\.?[Mm]\b(?!-)\.?)?
+    (?:\ ?(?:UTC|GMT)[+-]\d\d?(?::?\d\d)?|\ ?(?:{ZONE_NAME.upper()})(?![\w-]))?
+    (?:(?:\ ?[+-](?:0\d|1[0-4]):?(?:00|30|45)|\ ?[+-]0\d|[+-]1[0-4])(?![\w-]|\.\d))?
+    (?:\ (?:19|20)\d\d\b)?""",
+    re.VERBOSE,
 ).match
-# What may precede a date at the start of a line: a level, a priority, or the name of the time's field.
-_PREFIX = re.compile(r'^(?:\[?[A-Z]{4,8}\]?:? +|<\d+>(?:1 )?|(?:time|ts|t|timestamp)="?)?\[?')
+# What may precede a date at the start of a line: a level and a thread, a priority, Redis's role, or a field's name.
+_PREFIX = re.compile(
+    r"^(?:(?:\[[A-Z]{3,8}\]|\[?[A-Z]{4,8}):? +(?:\[[a-z][^]]*\] )?"
+    r'|<\d+>(?:1 )?|\d+:[MSCX] |(?:time|ts|t|timestamp)="?)?\[?'
+)
+_dated = re.compile(r"\S+ [\d:]+(?:[.,]\d+)?(?: [AP]M\b)?(?: [A-Z][SD]T\b)?").match
 _is_ambiguous = re.compile(r"\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?,? \d|\d{4}-.* [A-Z]{3}$").match
 
 
@@ -83,6 +95,8 @@ class Times:
             count = len((self._spelling or "0").split())
             starts = [" ".join(line.split(None, count)[:count]).strip("[]:,") for line in lines.texts()]
             times = self.read(starts, arrivals)
+            if len(rows := np.flatnonzero(np.isinf(times))):
+                times[rows] = self.read(list(map(leading_time, lines[rows].texts())), arrivals[rows])
             return np.where(np.isinf(times), np.nan, times)
         hours, seconds = stamps_in(lines)
         days = arrivals if (arrivals == arrivals[:1]).all() else arrivals // _DAY * _DAY
@@ -97,6 +111,9 @@ class Times:
         start, _, rest = text.rpartition("|")
         if not start:
             return math.nan
+        if start.isascii() and start.isdigit():
+            seconds: float = int(start) * EPOCH_STEP
+            return seconds if arrival - _OLDEST_EPOCH < seconds < arrival + _CLOCK_AHEAD else math.nan
         start, suffix = f"{_PREFIX.sub('', start)}:00:00", found[0] if (found := _suffix(rest)) else ""
         # A number after the time is its year only if the date has none.
         for stamp in dict.fromkeys([start + suffix, start + re.sub(r" \d{4}$", "", suffix)]):
@@ -139,8 +156,8 @@ class Times:
         # Some locales write a decimal comma. After five digits it cannot be one that groups thousands.
         if _is_epoch(number := text.replace(",", ".") if text.find(",") >= 5 else text):
             return float(self._from_numbers(np.array(float(number))))
-        if re.fullmatch(r"\d{8}T?\d{6}\S*", text):
-            return self._seconds(datetime.fromisoformat(f"{text[:8]}T{text[8:].lstrip('T')}"))
+        if re.fullmatch(r"\d{8}[T _-]?\d{6}\S*", text):
+            return self._seconds(datetime.fromisoformat(f"{text[:8]}T{text[8:].lstrip('T _-')}"))
         try:
             return self._seconds(msgspec.convert(text, datetime))
         except ValueError:
@@ -170,11 +187,13 @@ class Times:
         return np.where(size >= (1e11 if self._unit else 1e20), UNREADABLE, numbers / unit)
 
     def _seconds(self, moment: datetime) -> float:
+        if moment.year == 1:
+            return math.nan  # This is how Go and .NET write a time that was never set.
         return (moment if moment.tzinfo else moment.replace(tzinfo=self._zone)).timestamp()
 
     def _latest(self, moment: datetime, arrival: float) -> float:
         """The last time that this date came round, allowing for a clock that is somewhat ahead."""
-        limit = arrival + 7 * _DAY
+        limit = arrival + _CLOCK_AHEAD
         year = datetime.fromtimestamp(limit, UTC).year
         while True:
             leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
@@ -186,6 +205,12 @@ class Times:
 
 _is_epoch = re.compile(r"(?!(?:19|20)\d{12}$)-?\d+(?:\.\d+)?(?:[eE]\+?\d+)?", re.ASCII).fullmatch
 """Fourteen digits that start like a year are a date and a time. As an epoch they would be in 1970 or in 2600."""
+
+
+def leading_time(line: str) -> str:
+    """The date and the clock at a line's start, without a level before them or whatever is glued to their end."""
+    line = _PREFIX.sub("", line[:_LONGEST])
+    return found[0].rstrip(":") if (found := _dated(line)) else line
 
 
 def may_be_days(seconds: float) -> bool:

@@ -104,3 +104,9 @@ def test_a_note_of_repeats_finds_its_line_in_an_earlier_block(monkeypatch):
     words = ["red", "tan", "blue", "pink"] * 5
     text = "".join(f"Jan  1 00:00:00 h a: {word}\nJan  1 00:00:00 h last message repeated 1 times\n" for word in words)
     assert from_file(text, format="syslog").symbols == [word for word in words for _ in range(2)]
+
+
+@pytest.mark.parametrize("between", ["lease renewed", "INFO lease renewed", "10.0.0.1 - - [09:00:01] GET"])
+@pytest.mark.parametrize("second", [JAVA, PYTHON, JAVA[1:], ["Exception in thread main", JAVA[2]]])
+def test_a_line_between_two_traces_stays_an_event(between, second):
+    assert from_file("\n".join([*JAVA, between, *second]), "a.log").lines == [1, 5, 6]

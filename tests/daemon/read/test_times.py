@@ -168,3 +168,55 @@ def test_another_field_of_times_is_named(caplog):
 @pytest.mark.parametrize("options", [{}, {"time": "date,time"}])
 def test_a_date_and_a_time_in_two_columns(options):
     assert from_file("symbol,Date,Time\na,2026-01-01,00:00:07\n", "a.csv", **options).times == [NEW_YEAR + 7]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "20260101-0:0:7:0|a",
+        "2026-1-1 0:0:7 a",
+        "2026-01-01\t00:00:07\ta",
+        "2026-01-01 00:00:07 -12 degrees",
+        "2026-01-01 00:00:07-1200-INFO a",
+        "2026-01-01 03:00:07 +03 [7] LOG: a",
+        "2026-01-01 02:00:07 GMT+2 a",
+        "2025-12-31 12:00:07 p.m. -1200 a",
+        "2026-01-01 00:00:07 EST-01 a",
+        "2026-01-01 00:00:07 PM-SERVER a",
+        "INFO  [main] 2026-01-01 00:00:07,000 a",
+        "[GIN] 2026/01/01 - 00:00:07 | a",
+        "7:M 01 Jan 2026 00:00:07.000 * a",
+        "E20260101 00:00:07.000000 7 a.cc:1] a",
+        f"{NEW_YEAR + 7}: a",
+        f"[{NEW_YEAR + 7}.000] a",
+    ],
+)
+def test_a_line_s_time_takes_what_belongs_to_it_and_no_more(line):
+    assert from_bus(line, format="text").times == [NEW_YEAR + 7]
+
+
+@pytest.mark.parametrize("line", ["retry after [2026-01-01 00:00:00]", "2026-01-01 00:75:00 a", "1234567890 paid"])
+def test_what_only_looks_like_a_line_s_time(line):
+    assert from_file(line, "a.log").times == [None]
+
+
+@pytest.mark.parametrize("text", ["2026-12", "2026-061", "Mar 26", "0001-01-01T00:00:00Z"])
+def test_what_names_no_day_is_no_time(text):
+    assert from_file(jsonl({"symbol": "a", "time": text})).times == [None]
+
+
+def test_the_suggested_format_reads_a_time_after_a_level_or_before_a_bar(caplog):
+    text = "INFO 13/01/2026 00:00:00 a\n13/01/2026 00:00:07|INFO|b\n"
+    from_file(text, "a.log")
+    assert "Add --time-format '%d/%m/%Y %H:%M:%S'\n" in caplog.text
+    times = from_file(text, "a.log", time_format="%d/%m/%Y %H:%M:%S").times
+    assert times == [NEW_YEAR + 12 * 86400, NEW_YEAR + 12 * 86400 + 7]
+
+
+def test_a_duration_named_time_gives_way_to_a_timestamp():
+    found = from_file(jsonl(*({"symbol": str(n), "time": 0.9 - n / 10, "timestamp": NEW_YEAR + n} for n in range(3))))
+    assert (found.symbols, found.times) == (["0", "1", "2"], [NEW_YEAR, NEW_YEAR + 1, NEW_YEAR + 2])
+
+
+def test_a_date_and_a_time_of_digits_alone():
+    assert from_file("symbol,date,time\na,20260101,000007\n", "a.csv").times == [NEW_YEAR + 7]

@@ -32,6 +32,45 @@ EVENTS = {
         "warn shop/cart.go:41 cart not saved",
         None,
     ),
+    "a message of several lines": (
+        "ERROR not saved\nshop.Store$Refused:\n### in table carts\n### while locked\n\tat a.B.run(B.java:10)",
+        "ERROR not saved (raised shop.Store$Refused)",
+        "shop.Store$Refused:",
+    ),
+    "a driver's notes": (
+        'ERROR not saved\nTraceback (most recent call last):\n  File "a.py", line 3, in save\nKeyError: one\ntwo\n\n'
+        "The above exception was the direct cause of the following exception:\n\n"
+        'Traceback (most recent call last):\n  File "a.py", line 3, in save\ndb.Clash: twice\n[SQL: INSERT]',
+        "ERROR not saved (raised db.Clash)",
+        "db.Clash: twice",
+    ),
+    "an inner exception": (
+        "ERROR not saved\nSystem.IO.IOException: outer\n ---> Net.SocketException (111): refused\n   at A.B()\n"
+        "--- End of stack trace from previous location ---\n   at A.C()",
+        "ERROR not saved (raised System.IO.IOException)",
+        "Net.SocketException (<*>): refused",
+    ),
+    "node": (
+        "ERROR not saved\nError: refused\n    at connect (net.js:1:2) {\n  errno: -111\n}",
+        "ERROR not saved (raised Error)",
+        "Error: refused",
+    ),
+    "php": ("WARN not saved\nStack trace:\n#0 /a.php(3): save()\n#1 {main}", "WARN not saved", None),
+    "go": (
+        "panic: nil map\n[signal SIGSEGV: code=0x1]\n\ngoroutine 1 [running]:\nmain.main()\n\t/a.go:5 +0x1d",
+        "panic: nil map",
+        None,
+    ),
+    "rsyslog's tabs": (
+        "ERROR not saved\njava.io.IOException: closed\n#011at a.B.run(B.java:10)",
+        "ERROR not saved (raised java.io.IOException)",
+        "java.io.IOException: closed",
+    ),
+    "a payload in brackets": (
+        "ERROR a.go:9 handler for servlet [carts] is gone",
+        "ERROR a.go:9 handler for servlet [carts] is gone",
+        "handler for servlet [carts] is gone",
+    ),
     "payload": ("ERROR a.go:9 cart not saved: disk 3 is full", None, "disk <*> is full"),
 }
 

@@ -101,3 +101,9 @@ def test_grouping_lines_by_outline_changes_no_result():
     lines = [line for line, *_ in KEPT] + [" ".join(rng.choices(words, k=rng.randint(1, 6))) for _ in range(5000)]
     grouped, alone = Masker()(lines), Masker(pins=["absent1"])(lines)
     assert [(line, grouped.text(row)) for row, line in enumerate(lines) if grouped.text(row) != alone.text(row)] == []
+
+
+@pytest.mark.parametrize("line", ["GET /a [{}]", "GET /a ({})", "GET /a 1.5ms {}", 'fe be/a 0/0/-1/2/3 {} 404 "GET /"'])
+def test_a_status_in_brackets_or_after_timers(line):
+    masked = Masker()([line.format(200), line.format(503)])
+    assert ("200" in masked.text(0), "503" in masked.text(1), "404" in masked.text(1)) == (True, True, False)
