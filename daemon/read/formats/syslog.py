@@ -1,6 +1,7 @@
 """Syslog: RFC 5424, RFC 3164, the files that syslog daemons write, and what network devices send."""
 
 import re
+from functools import cache
 from operator import attrgetter
 
 import numpy as np
@@ -36,6 +37,13 @@ _RFC_3164 = re.compile(
     rf"(?:{_RANK.format('late_severity')})?(?:\d*+: (?:[\w.-]++: )?(?:[*.]?{_TIME}: )?)?"
     r"(?:(?P<app>(?!%)[^\s:\[]++)(?:\[(?P<pid>[^]\s]*+)\])?:(?: |$))?(?P<message>.*)"
 )
+_usual = re.compile(
+    r"(?:<([0-9]{1,3})>)?([A-Z][a-z][a-z] [ 0-9][0-9] [0-9][0-9]:[0-9][0-9]:[0-9][0-9]) "
+    r"((?![0-9]+ )[\w-]++(?:\.(?!emerg|alert|crit|err|warn|notice|info|debug)[\w-]++)*+) "
+    r"([a-zA-Z][\w./-]*+)(?:\[([0-9]++)\])?: (?!date=|%)([^#\xa0\n]++)",
+    re.ASCII,
+).fullmatch
+"""Most lines have this form, which needs none of the care for dialects and is read twice as fast."""
 _mnemonic = re.compile(r"%[\w-]{1,60}?-([0-7])-\w+:").match
 _repeated = re.compile(r"message repeated (\d{1,9}) times: \[ ?(.*)\]\s*$", re.DOTALL).match
 _last_repeated = re.compile(r"(?:--- )?last message repeated (\d{1,9}) times?(?: ---)?\s*$").match
@@ -97,6 +105,7 @@ class Syslog(Decoder):
             self._recent = np.array(rows) + block.line, records
             self._latest = self._latest if len(self._latest) < MAX_STATES else {}
 
+        @cache
         def field(name: str) -> Values:
             if name in SyslogLine.__struct_fields__:
                 return list(map(attrgetter(name), records))
@@ -109,6 +118,11 @@ class Syslog(Decoder):
 
 def parse_syslog(line: str) -> SyslogLine | None:
     """The line's fields, or None unless it starts with a priority or a time."""
+    if match := _usual(line):
+        priority, time, host, app, pid, message = match.groups()
+        if priority:
+            return SyslogLine(time, host, app, pid, message, _SEVERITIES[int(priority) % 8], int(priority) // 8)
+        return SyslogLine(time, host, app, pid, message)
     line = line.replace("\N{NO-BREAK SPACE}", " ")
     if match := _RFC_5424.match(line):
         priority, time, host, app, pid, msgid, data, message = (

@@ -138,7 +138,7 @@ def summary(text: str) -> Summary:
         rest = [line for line in rest if not line.lstrip().startswith("=> ")]  # These list the logging scopes.
         first = f"{first.rstrip()} {rest.pop(0).strip()}" if rest else first
     lines, is_python = [first, *rest], _TRACEBACK in text
-    candidates = zip(["", *lines[:-1]], lines, [*rest, ""], strict=True)
+    candidates = ((lines[at - 1] if at else "", line, rest[at : at + REACH]) for at, line in enumerate(lines))
     thrown = [found for around in candidates if (found := _thrown(*around, is_python=is_python))]
     if not thrown:
         return Summary(first, any(map(is_frame, rest)), "", "")
@@ -147,16 +147,16 @@ def summary(text: str) -> Summary:
     return Summary(first, True, "" if is_named else main["type"], thrown[-1].string[thrown[-1].start("type") :])
 
 
-def _thrown(before: str, line: str, after: str, *, is_python: bool) -> re.Match[str] | None:
+def _thrown(before: str, line: str, later: list[str], *, is_python: bool) -> re.Match[str] | None:
     """The match, if this line names an exception. Its type may have any name where its place leaves no doubt."""
     if not (found := _THROWN.match(line)) or found["type"] == "Suppressed":
         return None
     if is_python:
         return found if not line[0].isspace() and (before[:1].isspace() or _is_thrown(line)) else None
-    has_frames = "." in found["type"] and after.lstrip().startswith("at ")
-    return (
-        found if found["cause"] or has_frames or (before and _is_qualified(line)) or _is_thrown(line.lstrip()) else None
+    has_frames = "." in found["type"] and (
+        (before and _is_qualified(line) and _leads_to_trace(later)) or (later and later[0].lstrip().startswith("at "))
     )
+    return found if found["cause"] or has_frames or _is_thrown(line.lstrip()) else None
 
 
 def _is_go_frame(line: str) -> bool:

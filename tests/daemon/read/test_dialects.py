@@ -1,5 +1,6 @@
 """logfmt, access logs, XES, nested records, logs with directives, syslog's dialects, and records' own levels."""
 
+import itertools
 import json
 
 import msgpack
@@ -209,3 +210,17 @@ def test_a_recorded_topic_with_a_space_needs_tabs(caplog):
     assert not caplog.text
     from_file(f"{NEW_YEAR}.0 home/Hall Lamp/state on\n", **options)
     assert "may hold a space" in caplog.text
+
+
+def test_the_short_way_for_usual_lines_gives_what_the_long_way_does(monkeypatch):
+    parts = [
+        ["", "<14>"],
+        ["Jan  1 00:00:00 ", "Jan 11 00:00:00 "],
+        ["box ", "a.example.org ", "10.0.0.7 ", "2026 ", "auth.info ", "UTC ", "box: ", ""],
+        ["app: ", "a/b[7]: ", "7: ", "auth.info app: ", "app ", "app:"],
+        ["up", "", " up", "a#012b", "a\N{NO-BREAK SPACE}b", "%A-3-B: c", "date=2026-01-01 time=00:00:07", "a: b"],
+    ]
+    lines = list(map("".join, itertools.product(*parts)))
+    quick = list(map(syslog.parse_syslog, lines))
+    monkeypatch.setattr(syslog, "_usual", lambda _: None)
+    assert quick == list(map(syslog.parse_syslog, lines))
