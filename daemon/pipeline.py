@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from offbeat.daemon.config import StreamConfig
 from offbeat.daemon.read.files import Progress
-from offbeat.daemon.read.options import InputOptions
+from offbeat.daemon.read.options import NO_TIME, InputOptions
 from offbeat.daemon.read.reader import Message, Reader, Rejection
 from offbeat.daemon.read.remembered import completed, conflicts
 from offbeat.online.batch import Batch
@@ -131,4 +131,8 @@ def remembering(stream: StreamConfig, folder: Path | None, name: str | None, pat
     # Where the format came from a file's name, only the templates show that it was raw text.
     if not (stored.format or stored.preset or stored.text) and "templates" in checkpoint.state["engine"]["vocabulary"]:
         stored = replace(stored, format="text")
+    # Format 1, which had no --records, timed raw lines by their arrival. Beside that, a line's own time, which is
+    # often in whole seconds, would make healthy steps look too quick or too slow.
+    if stored.format == "text" and not stored.time and "records" not in checkpoint.state["recipe"]["inputs"]:
+        stored = replace(stored, time=NO_TIME)
     return stream._replace(inputs=completed(stream.inputs, stream.given, stored, path))

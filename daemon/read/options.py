@@ -34,6 +34,10 @@ PresetName: TypeAlias = Literal[
 ]
 
 
+NO_TIME = "none"
+"""As the value of --time, this says that records' own times are not to be read."""
+
+
 class InputOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Whatever is left out comes from the preset, or else has the default that its description names."""
 
@@ -61,7 +65,7 @@ class InputOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True
     ] = None
     time: Annotated[
         str | None,
-        Meta(description="Where the event's time is. Default: a usual field or the line's start, else arrival."),
+        Meta(description="Where the time is, or none. Default: a usual field or the line's start, else arrival."),
     ] = None
     time_format: Annotated[
         str | None,

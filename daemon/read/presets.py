@@ -20,7 +20,7 @@ from offbeat.daemon.read.formats.telegraf import Influx, TelegrafJson
 from offbeat.daemon.read.formats.text import Text
 from offbeat.daemon.read.formats.xes import Xes
 from offbeat.daemon.read.multiline import PATHS, Multiline
-from offbeat.daemon.read.options import Format, InputOptions
+from offbeat.daemon.read.options import NO_TIME, Format, InputOptions
 from offbeat.daemon.read.select.selectors import Selector
 from offbeat.online.errors import SettingError
 
@@ -153,7 +153,7 @@ def decoder_of(options: InputOptions) -> type[Decoder]:
 def names_field(selector: str | tuple[str, ...] | None) -> bool:
     """Whether an option's value, or any of its values, selects a field, which raw text has none of."""
     specs = selector if isinstance(selector, tuple) else [selector]
-    return any(spec and not spec.startswith(("re:", "topic:")) for spec in specs)
+    return any(spec and spec != NO_TIME and not spec.startswith(("re:", "topic:")) for spec in specs)
 
 
 def named_format(path: str | Path | None) -> Format | None:

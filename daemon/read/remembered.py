@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from offbeat.daemon.read.options import InputOptions
+from offbeat.daemon.read.options import NO_TIME, InputOptions
 from offbeat.daemon.read.presets import named_format, names_field
 from offbeat.daemon.values import flag
 
@@ -38,7 +38,7 @@ def completed(options: InputOptions, given: Collection[str], stored: InputOption
         left_out |= {"recorded", "encoding"}
     now = options.format or _format_now(stored, path)
     if now and stored.format and now != stored.format:
-        left_out |= set(_LAYOUT)
+        left_out |= {*_LAYOUT, *["time"] * (stored.time == NO_TIME)}
     elif now == "json" and not stored.format:
         left_out.add("encoding")  # The stored one was probably a table's, whose format came from its name.
     if now != stored.format and not stored.preset and not {now or "json", stored.format or "json"} <= _ANY_FIELDS:

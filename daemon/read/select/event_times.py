@@ -10,7 +10,7 @@ from offbeat.daemon.read.advice import Warnings, fields_found
 from offbeat.daemon.read.block import Values
 from offbeat.daemon.read.columns import as_column, as_list
 from offbeat.daemon.read.formats.fields import dig, paths_in
-from offbeat.daemon.read.options import InputOptions
+from offbeat.daemon.read.options import NO_TIME, InputOptions
 from offbeat.daemon.read.select.selectors import Compound, Records, Selector
 from offbeat.daemon.read.select.sieve import Sieve
 from offbeat.daemon.read.select.spellings import remedy
@@ -40,6 +40,8 @@ class EventTimes:
 
     def read(self, records: Records, arrivals: Array, sieve: Sieve) -> Array:
         """Seconds since 1970, or NaN. `arrivals` says when each record was seen."""
+        if self._options.time == NO_TIME:
+            return np.full(len(records), np.nan)
         values: Sequence[Any] | Array | None = None
         if self._options.format in ("text", "container") and not self._options.time:
             times = self._times.leading(records.stamped_lines, arrivals)

@@ -1,11 +1,15 @@
 """Which of a state folder's options apply to new input."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
+from offbeat.daemon import pipeline
+from offbeat.daemon.config import configure
 from offbeat.daemon.read.options import InputOptions
 from offbeat.daemon.read.remembered import completed
+from tests.daemon.read.reading import NEW_YEAR, NOW, from_bus
 
 TABLE = {"format": "csv", "key": ("order",), "symbol": ("step",), "time_format": "%d/%m/%Y", "timezone": "Europe/Oslo"}
 FIELDS = {"key": ("order",), "symbol": ("step",), "timezone": "Europe/Oslo"}
@@ -33,3 +37,15 @@ RAW = {"format": "text", "key": ("re:id=(.)",), "mask": ("x+",)}
 def test_what_is_left_out_is_taken_from_the_state(stored, given, name, expected):
     found = completed(InputOptions(**given), given, InputOptions(**stored), name and Path(name))
     assert found == InputOptions(**expected)
+
+
+@pytest.mark.parametrize(("is_format_1", "times"), [(True, [NOW]), (False, [NEW_YEAR])])
+def test_raw_lines_of_format_1_stay_timed_by_their_arrival(is_format_1, times, tmp_path, monkeypatch):
+    inputs = {"format": "text"} | ({} if is_format_1 else {"records": None})
+    checkpoint = SimpleNamespace(state={"recipe": {"settings": {}, "inputs": inputs}})
+    monkeypatch.setattr(pipeline, "Checkpoints", lambda _: SimpleNamespace(newest=lambda: checkpoint))
+    monkeypatch.setattr(pipeline.StateFolder, "existing_stream", lambda *_: tmp_path)
+    stream = configure(None, {}, None).only_stream
+    options = pipeline.remembering(stream, tmp_path, None).inputs
+    assert from_bus("2026-01-01 00:00:00 up", format=options.format, time=options.time).times == times
+    assert pipeline.remembering(stream, tmp_path, None, tmp_path / "a.jsonl").inputs.time is None
