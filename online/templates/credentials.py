@@ -24,12 +24,12 @@ _TOKEN = Stems("token,authorization,cookie")
 """Parts of names whose value a program made."""
 _SHORT = Stems("pass , pin , otp , clave , jwt ,community ")
 """Everyday words, which name a secret only before a sign."""
-_CLUES = Stems(",".join([_PASSWORD.text, _TOKEN.text, _SHORT.text, "key "]))
+_CLUES = Stems(",".join([_PASSWORD.text, _TOKEN.text, _SHORT.text, "key ,auth , login "]))
 _COMPOUND = r"(?:(?<=[a-z>][_-])|(?<=[a-z])(?<!by)(?<!com)(?<!sur)(?<!multi)(?<!render))pass(?![a-z_-])"
 """The end of a name such as `DB_PASS` or `storepass`."""
 _NAME = re.compile(
     rf"(?i)(?:(?P<password>{_PASSWORD.pattern}|{_COMPOUND})|{_TOKEN.pattern}|(?P<short>(?<![a-z])(?:{_SHORT.pattern})|(?:(?<=[a-z>][_-])k|(?<=[a-z])(?-i:K))ey\b))"
-    r"(?:(?<![\u0e00-\uffff])(?:[-.]?[a-z_\u00c0-\u04ff]|<\*>))*+"
+    r"(?:(?<!(?-i:[\u0e00-\uffff]))(?:[-.]?[a-z_\u00c0-\u04ff]|<\*>))*+"
 )
 _OPTION = re.compile(
     r"""(?<!\S)(?:(?:-[a-zA-Z]{0,3}[uU]|-a|--[\w-]*(?:user|auth))[ =]?["']?(?=[^\s:%]*[:%]\S)"""
@@ -39,6 +39,12 @@ _OPTION = re.compile(
 """A command's `-u name:password` and `-p password`. Some commands spell the latter `-P`, `-a` or `-w`."""
 _LISTED_OPTION = re.compile(r"""((\\?["'])-[pPawu]\2,\ ?\2).*?(?=\2|$)""")
 """The same in a list of arguments."""
+_COMMAND = re.compile(
+    r"""(?:(?<![\w./-])|(?<=\\n))(?P<command>(?i:(?:master)?auth|pass)|LOGIN)"""
+    r"""(?:,? (?:arg|argument|param)s?[=: ] ?| |(?P<listed>\\?["'](?:, ?| )b?\\?["']))"""
+    r"""|(?i:auth)(?: ?:(?!:)|\]? ?[-=]>| =) ?"""
+)
+"""A protocol's command that takes a password, or `auth` before a sign. These words also start ordinary messages."""
 
 _is_about = re.compile(
     r"(?i)(?:service|impl|manager|controller|filter|provider|handler|resolver|validator|encoder|store|cache|utils?"
@@ -55,6 +61,7 @@ _NEXT_FIELD = re.compile(
     rf"""(?i)(?<=[\s,;&|])(?!\\?["']?{_VALUE}\b)(?:[a-z_][\w.-]*=(?![\s=]*$)|\\?["'][\w.@-]+\\?["'] ?(?::|=>)|--\w)"""
     rf"|(?<=, )(?!{_VALUE}\b)[a-z_]\w*: "
 )
+_FIELD = re.compile(rf"""(?i)(?<=[\s,;&|(])(?!{_VALUE}\b)[a-z_][\w.-]*=(?:"[^"]*"|'[^']*'|\S*?(?=:?(?:\s|$)))""")
 _VALUE_FIELD = re.compile(rf"""(?i)(\b{_VALUE}\\?["']? ?[:=]>? ?)(?:(\\?["']).*?(?:(?<!\\)\2|$)|[^\s,;}})]+)""")
 _is_masked_pair = re.compile(r"""(?i)\bkey\\?["']? ?[:=]>? ?\\?["']?<\*>""").search
 """Whether a pair's name has been masked for a secret itself, so that it may have been `password`."""
@@ -76,6 +83,12 @@ _PROSE = words_of(PROSE | LINK | RESULT | LEVEL | METHOD) | {
     "bad",
 }
 _SHOWN = words_of(RESULT) | {"error", "incorrect", "wrong"}
+_SUBJECT = re.compile(
+    r"(?:user|session|client|service|server|connection|cache|config|module|method|mode|provider|logout|logged|new"
+    r"|starting|stopping|ready|successful|succeeded)s?"
+)
+"""How else a message from a part called `auth` starts. In a command, such a word may be a user's name."""
+_is_test_name = re.compile(r"test_[a-z_]+").fullmatch
 
 
 def texts_without_credentials(lines: Spans) -> list[str]:
@@ -94,6 +107,7 @@ def without_credentials(line: str) -> str:
     """
     line = _OPTION.sub(lambda found: line[found.start() : found.start(1)] + MARK, line)
     line = _LISTED_OPTION.sub(rf"\1{MARK}", line)
+    line = _without_arguments(line)
     at, named = 0, bool(_is_masked_pair(line))
     while name := _NAME.search(line, at):
         at = name.end()
@@ -101,6 +115,36 @@ def without_credentials(line: str) -> str:
             line, named = line[:at] + _hidden(line[at:], name), True
     # The value of a pair may come before its name.
     return _VALUE_FIELD.sub(lambda found: f"{found[1]}{found[2] or ''}{MARK}{found[2] or ''}", line) if named else line
+
+
+def _without_arguments(line: str) -> str:
+    """Hides what follows `AUTH`, `PASS` or `auth:`, up to the first word that is known to belong to a sentence."""
+    at = 0
+    while found := _COMMAND.search(line, at):
+        at, command = found.end(), found["command"] or ""
+        field = _NEXT_FIELD.search(line, found.start("listed") if found["listed"] else at)
+        words = list(re.finditer(r"\S+", line[at : field.start() if field else None]))
+        if words and command == "AUTH" and words[0][0].upper() == "LOGIN":
+            words.pop(0)  # This is SMTP's name for a way to log in.
+        is_sure = bool(found["listed"]) or command in ("AUTH", "PASS")
+        count = next((n for n, word in enumerate(words) if _is_prose(word[0], is_argument=is_sure)), len(words))
+        if command and not is_sure:
+            # An everyday word is a command only if as many words are left as the command takes.
+            takes = {"pass": (1,), "login": (2,)}.get(command.lower(), (1, 2))
+            count *= count == len(words) and count in takes
+        if count and not (command == "PASS" and _is_test_name(words[0][0])):
+            start, end = at + words[0].start(), at + words[count - 1].end()
+            text = line[start:end]
+            if any(word != MARK for word in _WORD.findall(text)):
+                opening = text[: len(text) - len(text.lstrip("\"'([{"))]
+                line = line[:start] + opening + MARK + line[start + len(text.rstrip("\"')]},;")) :]
+    return line
+
+
+def _is_prose(word: str, *, is_argument: bool) -> bool:
+    """A number that masking has kept is a status or a code."""
+    word = word.lower().lstrip("([").rstrip(".,:;!\"')]}")
+    return word in _PROSE or word.isdigit() or (not is_argument and bool(_SUBJECT.fullmatch(word)))
 
 
 def _is_in_location(line: str, name: re.Match[str]) -> bool:
@@ -150,6 +194,8 @@ def _start(rest: str, name: re.Match[str]) -> int | None:
         return None
     if name["password"] and first[0].lower() not in _PROSE:
         return start
+    # A sentence goes on past a field, as in `password for user=ann is x`.
+    rest = _FIELD.sub(lambda field: "x" * len(field[0]), rest)
     field = _NEXT_FIELD.search(rest)
     opening = _OPENING.search(rest, 0, field.start() if field else len(rest))
     lead = opening and _LEAD.match(rest, opening.end())

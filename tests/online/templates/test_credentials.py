@@ -46,8 +46,30 @@ def test_a_secret_is_hidden_where_its_name_is_a_value():
         "{}({})",
         "{} for ann is {}",
         "{} changed to {}",
+        "{} for user=ann is {}",
+        '{} of user="ann lee" db=shop was set to {}',
+        "{} for user=ann: {}",
     ]
     assert leaks([form.format(*pair) for form, *pair in itertools.product(forms, NAMES, SECRETS)])[:10] == []
+
+
+def test_a_command_that_takes_a_password_hides_it():
+    forms = [
+        "AUTH {}",
+        "AUTH ann {}",
+        "AUTH user {}",
+        "HELLO 3 AUTH u7 {}",
+        "AUTH PLAIN {}",
+        "AUTH LOGIN {}",
+        "PASS {}",
+    ]
+    forms += ['"auth" "{}"', "['AUTH', 'ann', '{}']", "auth: {}", "basicAuth: {}", "X-Auth: Basic {}", "[auth] => {}"]
+    forms += [r"USER ann\r\nPASS {}\r\n", "cmd=AUTH args={}"]
+    secrets = [secret for secret in SECRETS if not secret.startswith("correct")]
+    commands = [form.format(secret) for form in forms for secret in secrets]
+    commands += ["auth quux", "auth ann quux", "pass quux", "masterauth quux", "a1 LOGIN ann quux", "auth: user:quux"]
+    lines = ["{}", "10:00:01 DEBUG > {}", 'FTP command: Client "10.0.0.7", "{}"', "got {} port=21"]
+    assert leaks([line.format(command) for line in lines for command in commands])[:10] == []
 
 
 @pytest.mark.parametrize(
@@ -87,6 +109,19 @@ def test_other_forms(line):
         ("ERROR c.s.PasswordResetJob - could not send mail", None),
         ("INFO a.TokenReader#9 cache warmed", None),
         ("Token bucket is empty", None),
+        ("AUTH quux failed", "AUTH <*> failed"),
+        ("password for user=ann is quux status=500", "password for user=<*> is <*> status=500"),
+        ("password expired user=ann reason=age", "password expired user=<*> reason=age"),
+        ("SECRET_KEY_BASE is missing", None),
+        ("auth failed", None),
+        ("AUTH failed for ann", None),
+        ("INFO auth: user logged out", None),
+        ("auth backend warmed its pool", None),
+        ("[AUTH] keys reloaded", None),
+        ("pam_unix(sshd:auth): check pass; user unknown", None),
+        ('{"service":"auth","msg":"keys reloaded"}', None),
+        ("POST /auth 500", None),
+        ("PASS test_login", None),
         ("cache bypass: too large", None),
         ("second pass over the index", None),
         ("password reset mail queued", None),
