@@ -16,6 +16,7 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
+from offbeat.daemon.read.direction import RepeatedHours, falls, key_codes, ties_run_backwards
 from offbeat.online.batch import FIRST, LAST, NOTHING, Batch, Column
 from offbeat.online.jit import Array
 
@@ -26,8 +27,6 @@ MOST_RUNS = 64
 """How many runs are merged at once. Each keeps up to a page in memory."""
 _SAMPLE_STEPS = 200
 """How many changes of time at a file's start tell which way it runs."""
-_FALLS_PER_RISE = 2
-"""Clocks that disagree make time fall about as often as it rises. It must fall over this many times as often."""
 
 
 class _Rows(NamedTuple):
@@ -35,7 +34,7 @@ class _Rows(NamedTuple):
 
     batch: Batch
     times: Array
-    """A row without a time has that of the row before it."""
+    """A row without a time has that of the row before it. See also `RepeatedHours`."""
     ties: Array
 
     def at(self, rows: Array | slice) -> "_Rows":
@@ -51,7 +50,7 @@ class _Page(NamedTuple):
 
 
 def in_time_order(
-    batches: Iterator[Batch], is_table: bool, has_paused: Callable[[], bool]
+    batches: Iterator[Batch], is_table: bool, zone: str, has_paused: Callable[[], bool]
 ) -> Generator[Batch, None, None]:
     """Sort the batches if they need it. When a pipe `has_paused`, no more evidence is waited for."""
     sample: list[Batch] = []
@@ -67,22 +66,29 @@ def in_time_order(
             times = np.concatenate([each.times for each in sample])[:RUN_ROWS]
             steps = np.diff(times[~np.isnan(times)])
             steps = steps[steps != 0][:_SAMPLE_STEPS]
-            if len(steps) == _SAMPLE_STEPS or len(times) == RUN_ROWS or (not _falls(steps) and has_paused()):
+            if len(steps) == _SAMPLE_STEPS or len(times) == RUN_ROWS or (not falls(steps) and has_paused()):
                 break
     rest = chain(sample, batches)
-    yield from _sorted(_numbered(rest, backwards=_falls(steps))) if is_table or _falls(steps) else rest
+    yield from _sorted(_numbered(rest, is_table, zone)) if sample and (is_table or falls(steps)) else rest
 
 
-def _falls(steps: Array) -> bool:
-    return bool((steps < 0).sum() > _FALLS_PER_RISE * (steps > 0).sum())
-
-
-def _numbered(batches: Iterable[Batch], *, backwards: bool) -> Iterator[_Rows]:
+def _numbered(batches: Iterator[Batch], is_table: bool, zone: str) -> Iterator[_Rows]:
     """Records of one time keep their order, or reverse it. A whole string's symbols always keep theirs."""
+    sample: list[Batch] = []
+    while sum(map(len, sample)) < RUN_ROWS and (batch := next(batches, None)) is not None:
+        sample.append(batch)
+    times = np.concatenate([batch.times for batch in sample])[:RUN_ROWS]
+    timed = np.flatnonzero(~np.isnan(times))
+    keys, symbols = (_joined([getattr(batch, name) for batch in sample], sample)[timed] for name in ("keys", "symbols"))
+    codes = key_codes(keys)
+    backwards = ties_run_backwards(codes, symbols, times[timed], is_table)
+    hours = RepeatedHours(zone, codes, times[timed])
     count, latest = 0, -np.inf
-    for batch in batches:
+    for batch in chain(sample, batches):
         rows = np.arange(len(batch))
-        times = np.append(batch.times, latest)[np.maximum.accumulate(np.where(np.isnan(batch.times), -1, rows))]
+        times = np.append(hours.sortable(batch), latest)[
+            np.maximum.accumulate(np.where(np.isnan(batch.times), -1, rows))
+        ]
         ties = count + rows
         if backwards:
             firsts, lasts = np.flatnonzero(batch.flags & FIRST), np.flatnonzero(batch.flags & LAST)

@@ -57,9 +57,8 @@ class Reader:
         options, events, decoder = self._parts(path)
         with Source(path, None if decoder.binary else options.encoding, on_progress) as source:
             is_table = decoder.tabular and not options.recorded
-            batches = in_time_order(
-                self._batches(source, options, events, decoder, intolerable), is_table, lambda: source.paused
-            )
+            unsorted = self._batches(source, options, events, decoder, intolerable)
+            batches = in_time_order(unsorted, is_table, options.timezone, lambda: source.paused)
             # A read from a pipe could not be given up on an interrupt, so only a file is read ahead.
             with closing(_ahead(batches) if source.is_file else batches) as ready:
                 for batch in ready:

@@ -3,6 +3,8 @@
 import os
 import random
 import threading
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -51,6 +53,62 @@ def test_whole_strings_stay_whole_and_in_one_batch(tmp_path):
     (tmp_path / "a").write_text(jsonl(*records))
     for batch in Reader(InputOptions(), print).file(tmp_path / "a"):
         assert (batch.flags[0], batch.flags[-1]) == (FIRST, LAST)
+
+
+def steps_by_key(rows, name="a.csv", **options):
+    table = "key,symbol,time\n" + "".join(",".join(row) + "\n" for row in rows)
+    records = jsonl(*(dict(zip(("key", "symbol", "time"), row, strict=True)) for row in rows))
+    steps = {}
+    for key, symbol in from_file(table if name == "a.csv" else records, name, **options).events:
+        steps[key] = steps.get(key, "") + symbol
+    return steps
+
+
+def cases(days):
+    """Each case's rows. `days` gives a case's number the day of each step."""
+    return [
+        [(f"k{n}", step, f"2026-01-{n + day + 1:02}") for step, day in zip("abcd", days(n), strict=True)]
+        for n in range(24)
+    ]
+
+
+@pytest.mark.usefixtures("_sizes")
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
+@pytest.mark.parametrize("days", [lambda _: (0, 0, 0, 0), lambda n: (0, 0, 0, n % 5 == 0)])
+def test_the_newest_case_first_does_not_reverse_the_steps_of_one_date(name, days):
+    rows = [row for case in cases(days)[::-1] for row in case]
+    assert set(steps_by_key(rows, name).values()) == {"abcd"}
+
+
+@pytest.mark.usefixtures("_sizes")
+def test_ties_follow_the_order_that_other_rows_show():
+    each = cases(lambda n: [(0, 0, 1, 1), (0, 1, 2, 3), (0, 0, 0, 0)][n % 3])
+    rows = [row for case in each for row in case]
+    newest_date_first = sorted(rows, key=lambda row: row[2], reverse=True)
+    for layout in (rows, rows[::-1], [row for case in each for row in case[::-1]], newest_date_first):
+        assert set(steps_by_key(layout).values()) == {"abcd"}
+
+
+@pytest.mark.usefixtures("_sizes")
+@pytest.mark.parametrize(("zone", "change"), [("Europe/Oslo", 1792890000), ("America/Chicago", 1793516400)])
+@pytest.mark.parametrize("is_given", [True, False])
+@pytest.mark.parametrize("way", [1, -1])
+def test_the_hour_that_repeats_keeps_its_order(zone, change, is_given, way):
+    def row(case, step):
+        moment = datetime.fromtimestamp(change - 9000 + 410 * case + 900 * step, ZoneInfo(zone))
+        return f"k{case}", "abcd"[step], f"{moment:%F %T}"
+
+    options = {"timezone": zone} if is_given else {}
+    places = [(case, step) for case in range(30) for step in range(4)]
+    assert set(steps_by_key([row(*place) for place in places[::way]], **options).values()) == {"abcd"}
+    rows = [row(*place) for place in sorted(places, key=lambda place: 410 * place[0] + 900 * place[1])]
+    text = "key,symbol,time\n" + "".join(",".join(row) + "\n" for row in rows[::way])
+    assert from_file(text, "a.csv", **options).events == [row[:2] for row in rows]
+
+
+def test_a_shuffled_table_is_sorted_by_time_in_an_hour_that_repeats_elsewhere():
+    times = random.Random(0).sample(range(1792890000, 1792893600), 200)
+    assert from_file("symbol,time\n" + "".join(f"a,{time}\n" for time in times), "a.csv").times == sorted(times)
 
 
 def test_a_row_without_a_time_stays_behind_the_row_before_it():
