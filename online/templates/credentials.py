@@ -70,6 +70,8 @@ _QUOTED_VALUE = re.compile(
 )
 _LEAD = re.compile(r"[\W_]*?(?=[^\W_]|<\*>|$)")
 _OPENING = re.compile(r" ?(?:[:=]|->|(?<= )(?:is|was|to|as|from(?= \S+ to ))\b|(?<= )(?=[\"']))")
+_OWNER = re.compile(r" (?:for|of) (?:\S+ )?\S*<\*> (?=([^\W_]+)(?![\w.-]*=))")
+"""Masking makes one mark of an owner and a passphrase's first word, as in `for u7: x9 rest`, and the colon goes."""
 _WORD = re.compile(r"<\*>|[^\W_]+")
 _PROSE = words_of(PROSE | LINK | RESULT | LEVEL | METHOD) | {
     "account",
@@ -194,6 +196,8 @@ def _start(rest: str, name: re.Match[str]) -> int | None:
         return None
     if name["password"] and first[0].lower() not in _PROSE:
         return start
+    if name["password"] and (owner := _OWNER.match(rest)) and owner[1].lower() not in _PROSE:
+        return owner.end()
     # A sentence goes on past a field, as in `password for user=ann is x`.
     rest = _FIELD.sub(lambda field: "x" * len(field[0]), rest)
     field = _NEXT_FIELD.search(rest)
