@@ -65,9 +65,12 @@ class Block:
     def of(cls, messages: Sequence[Message], on_reject: Callable[[Rejection], None]) -> Self:
         topics, payloads, times, delayed = (list(map(itemgetter(field), messages)) for field in range(4))
         bounds = np.zeros(len(payloads) + 1, np.int64)
-        np.cumsum(np.fromiter(map(len, payloads), np.int64, len(payloads)) + 1, out=bounds[1:])
+        np.add.accumulate(np.fromiter(map(len, payloads), np.int64, len(payloads)) + 1, out=bounds[1:])
+        # Counting one topic is far quicker than numbering them all.
+        is_one = bool(topics) and topics[0] == topics[-1] and topics.count(topics[0]) == len(topics)
+        names = Column.constant(topics[0], len(topics)) if is_one else Column.of(topics)
         data = b"\n".join(payloads)
-        return cls(data, bounds, Column.of(topics), np.array(times, np.float64), np.array(delayed, np.bool_), on_reject)
+        return cls(data, bounds, names, np.array(times, np.float64), np.array(delayed, np.bool_), on_reject)
 
     @property
     def is_stretch(self) -> bool:
@@ -76,7 +79,7 @@ class Block:
 
     @cached_property
     def newlines(self) -> Array:
-        return np.flatnonzero(as_array(self.data) == ord("\n"))
+        return (as_array(self.data) == ord("\n")).nonzero()[0]
 
     @cached_property
     def line_starts(self) -> Array:
@@ -87,7 +90,7 @@ class Block:
 
     def line_spans(self) -> Spans:
         """Every line, without its line end."""
-        ends = np.append(self.newlines, len(self.data))
+        ends = np.concatenate((self.newlines, [len(self.data)]))
         if b"\r" in self.data:
             ends -= (as_array(self.data)[ends - 1] == ord("\r")) & (ends > self.line_starts)
         return Spans(self.data, self.line_starts, ends)
@@ -161,6 +164,17 @@ class Table(NamedTuple):
     """A first record, from which to tell the user what fields there are."""
     rest: int | None = None
     """In a block that is not final, where the part that is still to be read starts."""
+
+
+class Fields(dict[str, Values]):
+    """Remembers the fields that `make` gives. Unlike `functools.cache`, it costs next to nothing to set up."""
+
+    def __init__(self, make: Callable[[str], Values]) -> None:
+        self._make = make
+
+    def __missing__(self, path: str) -> Values:
+        self[path] = values = self._make(path)
+        return values
 
 
 class Needs(NamedTuple):

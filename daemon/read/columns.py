@@ -85,7 +85,7 @@ def names(values: Sequence[Any]) -> Column:
 
 
 def span_names(spans: Spans) -> Column:
-    column = spans.column()
+    column = Column.constant(as_text(spans.pieces()[0]), 1) if len(spans) == 1 else spans.column()
     return _tidied(list(map(str.strip, column.values)), column.codes)
 
 
@@ -141,9 +141,9 @@ def joined(first: Column, second: Column, separator: str) -> Column:
 def filled(column: Column, fallback: Column) -> Column:
     """`column`, with the fallback's text where it has NOTHING."""
     missing = column.codes == NOTHING
-    if not missing.any():
+    if not (lacking := np.count_nonzero(missing)):
         return column
-    if missing.all():
+    if lacking == len(missing):
         return fallback
     shifted = np.where(fallback.codes == NOTHING, NOTHING, fallback.codes + len(column.values))
     return Column([*column.values, *fallback.values], np.where(missing, shifted, column.codes).astype(np.int32))

@@ -5,21 +5,20 @@ the end of a file's block is read again with the next one, and on a bus each mes
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from offbeat.daemon.read.block import PREFIX, PRODUCER, TEXT, WHOLE, Block, Decoder, Needs, Table, Values
+from offbeat.daemon.read.block import PREFIX, PRODUCER, TEXT, WHOLE, Block, Decoder, Fields, Needs, Table, Values
 from offbeat.daemon.read.columns import as_column, as_list, as_texts, at_rows, with_texts
 from offbeat.daemon.read.formats.fields import dig
 from offbeat.daemon.read.formats.text import Text
 from offbeat.daemon.read.formats.traces import OPENERS, REACH, Tracer, is_frame
 from offbeat.daemon.read.select.selectors import Records, Selector
 from offbeat.daemon.read.select.sieve import mapped
-from offbeat.online.jit import Array
-from offbeat.online.spans import Spans, as_array, windows
+from offbeat.online.jit import Array, lean
+from offbeat.online.spans import Spans, as_array
 
 MAX_GAP = 100
 """How many records after a line its next piece, or the next line of its trace, may come."""
@@ -63,11 +62,14 @@ class Multiline(Decoder):
         block.reported, end = 0, len(block.data) if table.rest is None else table.rest
         extents: list[tuple[int, int]] = []
         table = self._whole_lines(block, table, extents)
-        records = Records(table, block.topics[block.messages_at(table.offsets)], self._text)
-        lines = as_texts(table.field("log"), len(records)) if self._is_raw else records.texts
+        if self._is_raw:
+            lines = as_texts(table.field("log"), len(table.offsets))
+        else:
+            lines = Records(table, block.topics[block.messages_at(table.offsets)], self._text).texts
         events, strays = self._traces(block, table, lines)
         keep = _heads(table, events, extents)
-        keep[strays] = False
+        if strays:
+            keep[strays] = False
         cut = end if block.final or block.paused else _safe_cut(table.offsets, extents, end)
         self._seen = 0 if block.final else max(end, self._seen) - cut
         if cut < end:
@@ -99,7 +101,7 @@ class Multiline(Decoder):
         """The events that have several lines, and the rows that are blank or are a trace's without its start."""
         # A record that lacks the text is no blank line. It may well be an event by its other fields.
         is_line = (lines.ends > lines.starts) | self._has_only_lines
-        if not (odd := _may_continue(lines) & is_line).any():
+        if not np.count_nonzero(odd := _may_continue(lines) & is_line):
             return [], []
         rows = np.flatnonzero(is_line)
         producers = self._producer_codes(block, table)
@@ -137,6 +139,10 @@ def _follow(entries: list[tuple[int, str, bool]], strays: list[int]) -> Iterator
     tracer, rows, lines = Tracer(), list[int](), list[str]()
     takes_more = False
     for place, (row, line, is_bare) in enumerate(entries, 1):
+        if len(rows) > 1 and tracer.takes_frame(line):
+            rows.append(row)
+            lines += [line] * takes_more
+            continue
         later = [text for other, text, _ in entries[place : place + REACH] if other - row <= MAX_GAP]
         starts = tracer.starts_event(line, later)
         if not starts and len(rows) <= 1:
@@ -156,9 +162,20 @@ def _follow(entries: list[tuple[int, str, bool]], strays: list[int]) -> Iterator
 
 def _may_continue(lines: Spans) -> Array:
     """Which lines are blank, are indented, or start as a line in the middle of a trace does."""
-    starts = windows(lines.data, int(lines.starts.max(initial=0)))[lines.starts] & 0xFFFFFFFF
-    odd: Array = _BLANK[starts & 0xFF] | (_OPENERS[:, None] == starts).any(axis=0) | (lines.starts == lines.ends)
+    odd = np.empty(len(lines), np.bool_)
+    _mark_odd_starts(as_array(lines.data), lines.starts, lines.ends, odd)
     return odd
+
+
+@lean
+def _mark_odd_starts(data: Array, starts: Array, ends: Array, odd: Array) -> None:
+    for row in range(len(starts)):
+        start = starts[row]
+        odd[row] = start == ends[row] or _BLANK[data[start]]
+        if start + 4 <= len(data):
+            word = data[start] | data[start + 1] << 8 | data[start + 2] << 16 | data[start + 3] << 24
+            for opener in _OPENERS:
+                odd[row] |= word == opener
 
 
 def _partial_rows(table: Table) -> Array | None:
@@ -173,13 +190,14 @@ def _partial_rows(table: Table) -> Array | None:
         lines = as_texts(values, rows)
         if (ended := as_array(lines.data)[lines.ends - 1] == ord("\n")).any():
             partial |= ~ended & (lines.ends > lines.starts)
-    return partial if partial.any() else None
+    return partial if np.count_nonzero(partial) else None
 
 
 def _heads(table: Table, events: list[_Event], extents: list[tuple[int, int]]) -> Array:
     """Which rows are left once these events have taken theirs. Adds the events' first and last offsets to `extents`."""
     keep = np.ones(len(table.offsets), np.bool_)
-    keep[[row for rows, _ in events for row in rows[1:]]] = False
+    if events:
+        keep[[row for rows, _ in events for row in rows[1:]]] = False
     extents += [(int(table.offsets[rows[0]]), int(table.offsets[rows[-1]])) for rows, _ in events]
     return keep
 
@@ -198,9 +216,8 @@ def _safe_cut(offsets: Array, extents: list[tuple[int, int]], end: int) -> int:
 def _narrowed(table: Table, keep: Array, texts: dict[str, Spans]) -> Table:
     """Some of a table's rows, with other values for some fields."""
     count = int(np.count_nonzero(keep))
-    rows = slice(count) if keep[:count].all() else np.flatnonzero(keep)
+    rows = slice(count) if count == len(keep) or keep[:count].all() else np.flatnonzero(keep)
 
-    @cache
     def field(path: str) -> Values:
         name, _, inside = path.partition(".")
         if inside and name in texts:
@@ -208,7 +225,7 @@ def _narrowed(table: Table, keep: Array, texts: dict[str, Spans]) -> Table:
         values = texts[path] if path in texts else table.field(path)
         return values if count == len(keep) else at_rows(values, rows)
 
-    return Table(table.offsets[rows], field, table.sample, table.rest)
+    return Table(table.offsets[rows], Fields(field).__getitem__, table.sample, table.rest)
 
 
 def _prefixed(table: Table, lines: Spans) -> Spans:

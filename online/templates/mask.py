@@ -39,7 +39,7 @@ from offbeat.online.templates.lexicon import (
     word_kinds,
 )
 from offbeat.online.templates.lexicon import MARK as MARK
-from offbeat.online.templates.outlines import outlines, packed, written
+from offbeat.online.templates.outlines import outlines, packed, without_repeats, written
 from offbeat.online.templates.parts import (
     copy,
     escape_start,
@@ -100,10 +100,10 @@ class Masker:
         if b"\xc2" in spans.data:
             spans = Spans(spans.data.replace("\N{NO-BREAK SPACE}".encode(), b"  "), spans.starts, spans.ends)
         if self._pins.has_digits:
-            lines, exact, codes = packed(spans), 0, np.arange(len(spans))
+            lines, exact, codes = packed(spans), 0, np.arange(len(spans), dtype=np.int32)
         else:
             lines, exact, codes = outlines(spans, keep=self._keep)
-        data, longer = lines.data[: int(lines.ends.max(initial=0))], np.empty(0, np.int64)
+        data, longer = lines.data[: lines.ends[-1] if len(lines) else 0], np.empty(0, np.int64)
         if np.count_nonzero(as_array(data) == _NEWLINE) > len(lines):
             pieces = lines.pieces()
             data = b"".join(piece.lstrip().partition(b"\n")[0] + b"\n" for piece in pieces)
@@ -113,9 +113,8 @@ class Masker:
         # The padding lets the kernel look a little ahead, and back from the start, without checking for the end.
         data = self._pins.bracketed(data) + b"\n" * 8
         masked = written(_mask_lines, len(lines), 3 * len(data), as_array(data), self._keep, exact)
-        firsts, places = masked.distinct()
-        values = texts_without_credentials(masked[firsts]) if self._keep else masked[firsts].texts()
-        return Column(values, places.take(codes)), longer
+        masked, codes = without_repeats(masked, codes)
+        return Column(texts_without_credentials(masked) if self._keep else masked.texts(), codes), longer
 
 
 @lean

@@ -40,23 +40,23 @@ class Outlines(NamedTuple):
 
 def outlines(texts: Spans, *, keep: bool) -> Outlines:
     """Without `keep`, no number is put back."""
-    plain, codes = texts, np.arange(len(texts), dtype=np.int32)
-    for writer in (_without_numbers, _without_hexadecimal):
-        plain = written(writer, len(plain), _room(plain), *_parts(plain))
-        firsts, places = plain.distinct()
-        plain, codes = plain[firsts], places.take(codes)
-    wanted, bounds = np.empty((_room(plain) // 2 + 1, 2), np.int64), np.zeros(len(plain) + 1, np.int64)
+    room = _room(texts)
+    plain, codes = without_repeats(written(_without_numbers, len(texts), room, *_parts(texts)))
+    plain, codes = without_repeats(written(_without_hexadecimal, len(plain), len(plain.data), *_parts(plain)), codes)
+    wanted, bounds = np.empty((len(plain.data) // 2 + 1, 2), np.int64), np.zeros(len(plain) + 1, np.int64)
     if keep:
         _find_wanted(*_parts(plain), wanted, bounds)
-    is_done = bounds[1:] == bounds[:-1]
-    done = plain[np.flatnonzero(is_done)]
-    if len(done) == len(plain):
-        return Outlines(packed(done), len(done), codes)
+    if not bounds[-1]:
+        return Outlines(plain if len(texts) == 1 else packed(plain), len(plain), codes)
 
     def with_wanted(some: Spans, their_codes: Array, *, whole: bool) -> Spans:
         arguments = *_parts(some), their_codes, *_parts(plain), wanted, bounds, whole
-        return written(_with_wanted, len(some), _room(some) + _CODE_BYTES * len(some), *arguments)
+        return written(_with_wanted, len(some), room + _CODE_BYTES * len(some), *arguments)
 
+    if len(texts) == 1:
+        return Outlines(with_wanted(texts, codes, whole=True), 0, codes)
+    is_done = bounds[1:] == bounds[:-1]
+    done = plain[np.flatnonzero(is_done)]
     rows = np.flatnonzero(~is_done.take(codes)) if len(done) else slice(None)
     some, their_codes = Spans(texts.data, texts.starts[rows], texts.ends[rows]), codes[rows]
     firsts, places = with_wanted(some, their_codes, whole=False).distinct()
@@ -68,13 +68,21 @@ def outlines(texts: Spans, *, keep: bool) -> Outlines:
     return Outlines(Spans(first.data[:size] + second.data, starts, ends), len(done), codes)
 
 
+def without_repeats(texts: Spans, codes: Array | None = None) -> tuple[Spans, Array]:
+    """The distinct texts, and each text's place among them. With `codes`, the places of the texts that those name."""
+    if len(texts) == 1:
+        return texts, np.zeros(1, np.int32) if codes is None else codes
+    firsts, places = texts.distinct()
+    return texts[firsts], places if codes is None else places.take(codes)
+
+
 def packed(texts: Spans) -> Spans:
     """The same texts end to end, each with a newline at its end."""
     return written(_pack, len(texts), _room(texts), *_parts(texts))
 
 
 def _room(texts: Spans) -> int:
-    return int(texts.ends.sum() - texts.starts.sum()) + len(texts)
+    return int(np.add.reduce(texts.ends - texts.starts)) + len(texts)
 
 
 def _parts(texts: Spans) -> tuple[Array, Array, Array]:
@@ -86,8 +94,9 @@ def written(writer: Callable[..., None], rows: int, room: int, *arguments: Array
     out, bounds = np.empty(room + 9, np.uint8), np.zeros(rows + 1, np.int64)
     writer(*arguments, out, bounds)
     # With some newlines to spare, finding the distinct rows needs no padded copy, and no run passes either end.
-    out[bounds[-1] : bounds[-1] + 9] = _NEWLINE
-    return Spans(out[: bounds[-1] + 9].tobytes(), bounds[:-1], bounds[1:])
+    end = bounds.item(-1)
+    out[end : end + 9] = _NEWLINE
+    return Spans(out[: end + 9].tobytes(), bounds[:-1], bounds[1:])
 
 
 @lean

@@ -35,7 +35,7 @@ class Stems:
         """The lines that have a stem, or a command's option."""
         found = np.zeros(len(lines), np.bool_)
         _search(as_array(lines.data), lines.starts, lines.ends, self._stems, self._sizes, self._firsts, found)
-        return np.flatnonzero(found)
+        return found.nonzero()[0]
 
 
 def _slot(stem: bytes) -> int:

@@ -17,6 +17,7 @@ from offbeat.daemon.read.formats.fields import dig, pluck, splits, table_of
 from offbeat.daemon.read.formats.objects import as_json_array, find
 from offbeat.online.jit import Array
 from offbeat.online.spans import Spans
+from offbeat.online.templates.outlines import without_repeats
 
 _LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[]}])', re.DOTALL)
 
@@ -32,9 +33,9 @@ class Json(Decoder):
 
     def decode(self, block: Block) -> Table:
         spans, odd, fields, seen, rest = find(block, self._names)
-        present = np.flatnonzero(seen).tolist()
+        present = seen.nonzero()[0].tolist()
         columns = {self._names[slot]: _decoded(Spans(block.data, *fields[slot]), odd) for slot in present}
-        if odd.any():
+        if np.count_nonzero(odd):
             good = self._read_whole(block, spans, np.flatnonzero(odd), columns)
             spans, columns = (
                 spans[good],
@@ -45,7 +46,9 @@ class Json(Decoder):
             return list(as_list(columns[name], len(spans))) if name in columns else None
 
         def field(path: str) -> Values:
-            return spans if path == WHOLE else pluck(named, path) if "." in path else columns.get(path)
+            if "." not in path:
+                return spans if path == WHOLE else columns.get(path)
+            return pluck(named, path) if any(map(path.startswith, columns)) else None
 
         return Table(spans.starts, field, lambda: document(block.data[spans.starts[0] : spans.ends[0]]), rest)
 
@@ -65,12 +68,12 @@ class Json(Decoder):
 
 def _decoded(spans: Spans, odd: Array) -> Coded:
     """Marks as `odd` each row whose value is not valid JSON."""
-    firsts, codes = spans.distinct()
+    distinct, codes = without_repeats(spans)
     try:
-        return Coded(msgspec.json.decode(as_json_array(spans[firsts]).data), codes)
+        return Coded(msgspec.json.decode(as_json_array(distinct).data), codes)
     except ValueError:
-        values, bad = [None] * len(firsts), np.zeros(len(firsts), np.bool_)
-    for code, piece in enumerate(spans[firsts].pieces()):
+        values, bad = [None] * len(distinct), np.zeros(len(distinct), np.bool_)
+    for code, piece in enumerate(distinct.pieces()):
         try:
             values[code] = msgspec.json.decode(piece or b"null")
         except ValueError:

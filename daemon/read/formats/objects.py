@@ -44,7 +44,7 @@ def find(block: Block, names: Sequence[str] = ()) -> Objects:
     count, rest = frame(text, block.bounds, block.final, sought, found, fields)
     found = found[:count]
     rest -= not block.final and block.data[rest - 1 : rest] == b"["  # The next block must see that it starts an array.
-    if found[:, 2].any():
+    if np.count_nonzero(found[:, 2]):
         found, rest = _without_times(block, found, rest, names, fields, present)
         for fault, (cause, detail) in _FAULTS.items():
             block.reject(found[found[:, 2] == fault, 0], cause, detail)
@@ -84,5 +84,5 @@ def _index(names: tuple[str, ...]) -> tuple[Array, ...]:
 
 def as_json_array(values: Spans) -> Array:
     """The bytes of an array of the values. An empty one becomes null."""
-    out = np.empty(int(values.ends.sum() - values.starts.sum()) + 5 * len(values) + 2, np.uint8)
+    out = np.empty(int(np.add.reduce(values.ends - values.starts)) + 5 * len(values) + 2, np.uint8)
     return out[: join(as_array(values.data), values.starts, values.ends, out)]

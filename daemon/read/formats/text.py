@@ -1,10 +1,8 @@
 """Raw log lines, and the prefixes that Kubernetes, Docker, Compose and syslog put before a program's own lines."""
 
-from functools import cache
-
 import numpy as np
 
-from offbeat.daemon.read.block import PREFIX, PRODUCER, STAMPED, WHOLE, Block, Decoder, Table, Values
+from offbeat.daemon.read.block import PREFIX, PRODUCER, STAMPED, WHOLE, Block, Decoder, Fields, Table, Values
 from offbeat.daemon.read.columns import as_list, span_names
 from offbeat.daemon.read.formats.fields import dig
 from offbeat.online.batch import NOTHING, Column
@@ -35,7 +33,6 @@ class Text(Decoder):
         messages = block.messages_at(offsets)
         wrapped = _find_prefixes(as_array(lines.data), lines.starts, lines.ends, messages, parts)
 
-        @cache
         def field(path: str) -> Values:
             if path == WHOLE or (path == "log" and not wrapped):
                 return lines
@@ -43,7 +40,7 @@ class Text(Decoder):
                 return dig(as_list(field("log"), len(lines)), path.removeprefix("log."))
             return _part(path, lines, parts) if wrapped else None
 
-        return Table(offsets, field)
+        return Table(offsets, Fields(field).__getitem__)
 
 
 def _part(path: str, lines: Spans, parts: Array) -> Values:

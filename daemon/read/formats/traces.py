@@ -68,15 +68,20 @@ class Tracer:
         """Whether later lines may add to what the last event says."""
         return bool(_is_trouble(self._head) or _is_opener(self._head) or _is_dotnet_header(self._head))
 
+    def takes_frame(self, line: str) -> bool:
+        """Whether the line is a frame, which continues the last event whatever lines follow."""
+        found = bool(is_frame(line))
+        self._has_trace |= found
+        return found
+
     def starts_event(self, line: str, later: Sequence[str]) -> bool:
         """`later` holds the producer's next lines, up to REACH of them."""
         if not line.strip("\0").strip():
             return False
+        if self.takes_frame(line):
+            return False
         wide = line.expandtabs() if line[0].isspace() else ""
         indent = len(wide) - len(wide.lstrip())
-        if is_frame(line):
-            self._has_trace = True
-            return False
         if self._head and indent >= self._margin + 2 and not _is_dated(line):
             return False
         if self._continues(line, later):

@@ -1,5 +1,6 @@
 """Finds each record's own time, and tells the user where one is missing, unreadable or ambiguous."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -51,7 +52,7 @@ class EventTimes:
             values = found if isinstance(found, np.ndarray) else as_list(found, len(records))
             self._check_first(values, arrivals, sieve)
             times = self._times.read(values, arrivals)
-            if not self._options.time and (doubtful := (times < _PLAUSIBLE[0]) | np.isinf(times)).any():
+            if not self._options.time and np.count_nonzero(doubtful := (times < _PLAUSIBLE[0]) | np.isinf(times)):
                 if (dates := self._date.values(records)) is not None:
                     values = _with_dates(values, as_list(as_column(dates, len(times)), len(times)))
                     times = self._times.read(values, arrivals)
@@ -60,10 +61,10 @@ class EventTimes:
                     stamps = self._times.read(as_list(others, len(times)), arrivals)
                     times = np.where(doubtful & np.isfinite(stamps) & (stamps > _PLAUSIBLE[0]), stamps, times)
         # The event did happen, and a session with a hole in it would look like a fault. So only the time is lost.
-        if (unreadable := np.isinf(times)).any():
+        if np.count_nonzero(unreadable := np.isinf(times)):
             times[unreadable] = np.nan
             self._warnings.once("time", lambda: _unreadable(np.flatnonzero(unreadable), values, records, sieve))
-        elif sieve.good.any() and np.isnan(times[0]) and np.isnan(times).all():
+        elif np.count_nonzero(sieve.good) and math.isnan(times[0]) and np.isnan(times).all():
             self._warnings.once("--time", lambda: self._missing(records, arrivals))
         return times
 

@@ -1,6 +1,8 @@
 """From a table of records to a batch of events. Every format comes through here, so all follow the same rules."""
 
 import re
+from functools import cached_property
+from operator import methodcaller
 
 import numpy as np
 
@@ -22,6 +24,7 @@ from offbeat.online.spans import Spans
 from offbeat.online.templates.mask import MARK, Masker
 
 _LONGEST_RAW = 4096
+_may_be_frame = methodcaller("startswith", FRAME_STARTS)
 _has_digit = re.compile("[0-9]").search
 
 
@@ -49,7 +52,7 @@ class Events:
         self.symbol_spec = " or ".join(part.spec for part in (self._symbol, self._text) if part) or "the line"
         """Where symbols come from, for the user."""
 
-    @property
+    @cached_property
     def needs(self) -> Needs:
         leads = [path for part in (self._symbol, self._text) if part for path in part.paths]
         parts = (self._key, self._source, self._time, self._label, self._id, self._end)
@@ -71,7 +74,7 @@ class Events:
         symbols, text = self._symbols(records, keys, sieve)
         flags = mapped(self._end.names(records), lambda word: LAST * (word.lower() in YES))
         strings = outputs = None
-        if (bare := symbols.codes == NOTHING).any():
+        if np.count_nonzero(bare := symbols.codes == NOTHING):
             strings = self._strings(table, bare, flags, sieve)
         if strings is not None:
             whole = strings.lengths >= 0
@@ -91,7 +94,7 @@ class Events:
         )
         if strings is not None:
             return spread(batch, strings, outputs, sieve.good)
-        return batch if sieve.good.all() else batch[sieve.good]
+        return batch if np.count_nonzero(sieve.good) == len(batch) else batch[sieve.good]
 
     def _strings(self, table: Table, bare: Array, flags: Array, sieve: Sieve) -> Strings | None:
         """A record that is `bare` of a symbol must hold a whole string, or end its session."""
@@ -111,7 +114,8 @@ class Events:
         if self._is_journal:
             masked = self._with_withheld(masked, records)
         # Shippers often send a stack trace line by line.
-        if len(rows := np.flatnonzero(mapped(masked, lambda line: line.startswith(FRAME_STARTS)))):
+        if any(map(_may_be_frame, masked.values)):
+            rows = np.flatnonzero(mapped(masked, _may_be_frame))
             sieve.good[rows[[bool(is_frame(line)) for line in records.texts[rows].texts()]]] = False
         return masked if named is None else joined(named, masked, " "), text
 
@@ -140,10 +144,10 @@ class Events:
         if not self._key.optional:
             lacking = keys.codes == NOTHING
             self.keyless.count(lacking[sieve.good], records.table)
-            if lacking.any():
+            if np.count_nonzero(lacking):
                 flags = flags | lacking * np.uint8(KEYLESS)
                 keys = keys if sources is None else filled(keys, sources)
-        elif not any(keys.values) and sieve.good.any():
+        elif not any(keys.values) and np.count_nonzero(sieve.good):
             self._warnings.keyless(records.table, self._key.spec, self.needs.paths)
         return sieve.short(filled(keys, records.topics), "the key"), flags
 
@@ -158,7 +162,7 @@ class Events:
 
 def _with_arrivals(block: Block, messages: Array, times: Array, flags: Array) -> tuple[Array, Array]:
     """Events without a time get their message's. In a file, only a recording has such times."""
-    if (block.file and block.delayed.all()) or not (untimed := np.isnan(times)).any():
+    if (block.file and block.delayed.all()) or not np.count_nonzero(untimed := np.isnan(times)):
         return times, flags
     arrivals, delayed = block.times[messages], block.delayed[messages]
     if block.file:

@@ -18,7 +18,7 @@ class Sieve:
         self.good = np.ones(len(table.offsets), np.bool_)
 
     def drop(self, bad: Array, cause: Cause, detail: str) -> None:
-        if bad.any():
+        if np.count_nonzero(bad):
             self.block.reject(self.offsets[bad & self.good], cause, detail)
             self.good &= ~bad
 

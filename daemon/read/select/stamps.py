@@ -10,7 +10,7 @@ import numpy as np
 
 from offbeat.online.batch import Column
 from offbeat.online.jit import Array, hot, lean
-from offbeat.online.spans import Spans, as_array
+from offbeat.online.spans import Spans, as_array, as_text
 
 _SEARCHED = 100
 """How many bytes of a line are searched for a clock. An access log's IPv6 address and user name fit in it."""
@@ -19,6 +19,8 @@ _LONGEST_DATE = 36
 _LONGEST_ZONE = 10
 _MOST_WORDS = 3
 """How many words may precede a stamp in square brackets, as in an access log."""
+_FEW = 16
+"""Looking up this many texts of hours is quicker than finding which of them are distinct."""
 _EPOCH_DIGITS = 10
 EPOCH_STEP = 10_000
 """Of the seconds since 1970, the text of an hour has only how many times this goes into them."""
@@ -40,12 +42,15 @@ def stamps_in(lines: Spans) -> Stamps:
     written = np.empty(min(len(lines) * (_LONGEST_DATE + 2 * _LONGEST_ZONE + 2), _size(lines)), np.uint8)
     ends, codes, seconds = np.zeros(len(lines) + 2, np.int64), np.empty(len(lines), np.int32), np.zeros(len(lines))
     count = _split(as_array(lines.data), lines.starts, lines.ends, written, ends, codes, seconds)
-    hours = Spans(written[: ends[count]].tobytes(), ends[:count], ends[1 : count + 1]).column()
+    texts = Spans(written[: ends[count]].tobytes(), ends[:count], ends[1 : count + 1])
+    if count <= _FEW:
+        return Stamps(Column(list(map(as_text, texts.pieces())), codes), seconds)
+    hours = texts.column()
     return Stamps(hours[codes], seconds)
 
 
 def _size(lines: Spans) -> int:
-    return int((lines.ends - lines.starts).sum())
+    return int(np.add.reduce(lines.ends - lines.starts))
 
 
 @lean

@@ -3,8 +3,11 @@
 import math
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime, tzinfo
-from functools import cache
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
+from functools import cache, lru_cache
+from itertools import repeat
+from operator import itemgetter, sub
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -21,6 +24,8 @@ UNREADABLE = math.inf
 """Stands for a value that is there but is no time. A missing one is NaN."""
 
 _LONGEST = 80
+_KNOWN_HOURS = 256
+"""How many texts of hours are remembered from call to call. A stream is in a few hours at a time."""
 _DAY = 86400
 # Each unit's seconds, and what it counts on 1 January 1970.
 _UNITS = {"s": (1, 0), "ms": (1e-3, 0), "us": (1e-6, 0), "ns": (1e-9, 0), "days": (_DAY, 25569)}
@@ -55,6 +60,7 @@ class Times:
 
     def __init__(self, spelling: str | None, zone: str) -> None:
         self._unit = _UNITS.get(spelling or "")
+        self._known_hour = lru_cache(_KNOWN_HOURS)(self._hour)
         self._spelling = spelling = None if self._unit else spelling
         try:
             self._zone: tzinfo = UTC if zone.upper() == "UTC" else ZoneInfo(zone)
@@ -99,11 +105,16 @@ class Times:
                 times[rows] = self.read(list(map(leading_time, lines[rows].texts())), arrivals[rows])
             return np.where(np.isinf(times), np.nan, times)
         hours, seconds = stamps_in(lines)
-        days = arrivals if (arrivals == arrivals[:1]).all() else arrivals // _DAY * _DAY
-        times = np.full(len(lines), np.nan)
-        for day in days[:1] if (days == days[:1]).all() else np.unique(days):
-            firsts = np.array([self._hour(text, day // _DAY * _DAY) for text in hours.values])
-            np.copyto(times, firsts[hours.codes] + seconds, where=days == day)
+
+        def seen_on(day: float) -> Array:
+            firsts: Array = np.array([self._known_hour(text, day) for text in hours.values])
+            return firsts.take(hours.codes) + seconds
+
+        first = arrivals.item(0) // _DAY * _DAY if len(arrivals) else 0.0
+        times = seen_on(first)
+        if np.count_nonzero((arrivals < first) | (arrivals >= first + _DAY)):
+            for day in np.unique(days := arrivals // _DAY * _DAY).tolist():
+                np.copyto(times, seen_on(day), where=days == day)
         return times
 
     def _hour(self, text: str, arrival: float) -> float:
@@ -125,9 +136,15 @@ class Times:
         """All at once, if all are numbers or all are RFC 3339."""
         if _is_epoch(texts[0]):
             return self._from_numbers(np.array(list(map(float, texts)))) if all(map(_is_epoch, texts)) else None
-        if not all(text[4:5] == "-" for text in texts):
+        if set(map(itemgetter(slice(4, 5)), texts)) != {"-"}:
             return None
         moments = msgspec.convert(texts, list[datetime], strict=True)
+        if moments[0].tzinfo or self._zone is UTC:
+            with suppress(TypeError):  # Only some of them have a zone.
+                spans = map(sub, moments, repeat(datetime(1970, 1, 1, tzinfo=moments[0].tzinfo and UTC)))
+                seconds = np.fromiter(map(timedelta.total_seconds, spans), np.float64, len(moments))
+                if seconds.min() >= 0:
+                    return seconds
         return np.array([self._seconds(moment) for moment in moments])
 
     def _one(self, value: Any, arrival: float) -> float:
@@ -181,7 +198,7 @@ class Times:
         if self._unit:
             numbers = (numbers - self._unit[1]) * self._unit[0]
         size = np.abs(numbers)
-        if not (size >= 1e11).any():
+        if not np.count_nonzero(size >= 1e11):
             return numbers
         unit = np.select([size < 1e11, size < 1e14, size < 1e17], [1.0, 1e3, 1e6], 1e9)
         return np.where(size >= (1e11 if self._unit else 1e20), UNREADABLE, numbers / unit)
