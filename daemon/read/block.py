@@ -79,7 +79,8 @@ class Block:
 
     @cached_property
     def newlines(self) -> Array:
-        return (as_array(self.data) == ord("\n")).nonzero()[0]
+        is_newline: Array = as_array(self.data) == ord("\n")
+        return is_newline.nonzero()[0]
 
     @cached_property
     def line_starts(self) -> Array:

@@ -33,6 +33,7 @@ PATHS = (*_PRODUCERS, *_PARTIAL_MARKS, *_CARRIERS)
 """The fields that a decoder is asked for here."""
 _BLANK = np.array([byte <= ord(" ") or byte in b"\xc2#" for byte in range(256)])
 """What starts an indented line: a blank, a no-break space, rsyslog's `#011` for a tab, or a frame of PHP's."""
+_NEWLINE, _QUOTE, _COLON = b"\n':"
 _OPENERS = np.frombuffer(b"".join(OPENERS), "<u4")
 
 
@@ -161,7 +162,7 @@ def _follow(entries: list[tuple[int, str, bool]], strays: list[int]) -> Iterator
 
 
 def _may_continue(lines: Spans) -> Array:
-    """Which lines are blank, are indented, or start as a line in the middle of a trace does."""
+    """Which lines are blank, are indented, or look as a line in the middle of a trace does."""
     odd = np.empty(len(lines), np.bool_)
     _mark_odd_starts(as_array(lines.data), lines.starts, lines.ends, odd)
     return odd
@@ -176,6 +177,11 @@ def _mark_odd_starts(data: Array, starts: Array, ends: Array, odd: Array) -> Non
             word = data[start] | data[start + 1] << 8 | data[start + 2] << 16 | data[start + 3] << 24
             for opener in _OPENERS:
                 odd[row] |= word == opener
+        # Ruby's frames are not indented. They end as in ``cart.rb:5:in `save'``.
+        end = ends[row] - (ends[row] > start and data[ends[row] - 1] == _NEWLINE)
+        if end > start and data[end - 1] == _QUOTE:
+            for at in range(start, end - 3):
+                odd[row] |= data[at] == _COLON and data[at + 1] == ord("i") and data[at + 2] == ord("n")
 
 
 def _partial_rows(table: Table) -> Array | None:

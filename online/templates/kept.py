@@ -11,6 +11,7 @@ from offbeat.online.templates.lexicon import (
     BLANK,
     CLOSER,
     CODE,
+    CODE_PREFIX,
     DIGIT,
     DOT,
     ERROR_CODE,
@@ -159,6 +160,8 @@ def has_method_near(data: Array, start: int, end: int) -> bool:
 
 @hot
 def _announced(data: Array, start: int, end: int) -> int:
+    if KINDS[data[start]] & UPPER and _has_code_prefix(data, start):
+        return _ANY_CODE
     first, last = name_before(data, start)
     is_spaced = data[start - 1] == _SPACE and KINDS[data[start]] & DIGIT
     if first == last:
@@ -179,7 +182,7 @@ def _announced(data: Array, start: int, end: int) -> int:
     if word & STATUS:
         return _SHORT_CODE
     if word & CODE:
-        return _code_kind(data, part, last, start)
+        return _ANY_CODE if _is_database_error(data, first, last, end) else _code_kind(data, part, last, start)
     if is_spaced and _follows_request(data, start):
         return _HTTP_STATUS
     if _is_bracketed(data, start, end) and _follows_request(data, start - 1):
@@ -193,7 +196,29 @@ def _announced(data: Array, start: int, end: int) -> int:
     ahead = word_kinds(data, following, after)
     if (ahead & REASON and KINDS[data[following]] & UPPER) or _precedes_request(data, end):
         return _MAYBE_STATUS
-    return _MAYBE_STATUS if word & REPLY and (after == following or ahead & PREPOSITION) else _NOTHING
+    is_no_noun = after == following or KINDS[data[after]] & DIGIT or ahead & PREPOSITION
+    return _MAYBE_STATUS if word & REPLY and is_no_noun else _NOTHING
+
+
+@step
+def _has_code_prefix(data: Array, start: int) -> bool:
+    dash = run_end(data, start, UPPER)
+    return bool(data[dash] == _DASH and word_kinds(data, start, dash) & CODE_PREFIX)
+
+
+@step
+def _is_database_error(data: Array, first: int, last: int, end: int) -> bool:
+    """Whether the name at `first:last` starts MySQL's `ERROR 1045 (28000):`, or a message `ERROR 1045:`.
+
+    Elsewhere, a number after the level may be a process id.
+    """
+    if last - first != len("error") or data[last] != _SPACE or run_end(data, last + 1, DIGIT) != end:
+        return False
+    if data[end] == _SPACE and data[end + 1] == ord("("):
+        state = run_end(data, end + 2, UPPER | DIGIT)
+        return bool(data[state] == ord(")") and KINDS[data[state - 1]] & DIGIT)
+    is_quoted = data[first - 1] == ord('"') or (data[first - 1] == _SPACE and data[first - 2] == _COLON)
+    return bool(data[end] in (_COLON, _NEWLINE) and (is_quoted or _starts_line(data, first)))
 
 
 @hot

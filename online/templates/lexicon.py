@@ -49,7 +49,8 @@ ATOM = LETTER | DIGIT | DOT | SLASH | BACKSLASH | AT | JOINER
     QUALIFIER,
     SIGNAL_VERB,
     PREPOSITION,
-) = (1 << bit for bit in range(30))
+    CODE_PREFIX,
+) = (1 << bit for bit in range(31))
 
 _WORDS: dict[int, str] = {
     # Part of the value that it follows.
@@ -107,6 +108,8 @@ _WORDS: dict[int, str] = {
     # These name an error code only after a qualifier, as in `exit code` and `by signal`, or if it is short.
     CODE: "code signal error err",
     ERROR_CODE: "errno rc exit exited exitcode errcode errorcode retcode returncode sqlstate",
+    # Oracle's codes name themselves. By shape alone, `ORA-00942` could be an order or a ticket.
+    CODE_PREFIX: "ora pls tns rman",
     QUALIFIER: "exit error err status return response result reason http grpc with",
     SIGNAL_VERB: "with by received caught got on",
     PREPOSITION: "in for after from to on",

@@ -18,6 +18,8 @@ _PAYLOAD = re.compile(r"""[:=\uff1a] ?|(?<=\w)[({](?!\))|(?<=\w )[\[{"']|\{|"(?!
 _NESTED = re.compile(r"\w[({]|[=:] ?[\[{]")
 _OUTCOME_FIELD = re.compile(r"""(?i)\b(?:status|state|result|outcome)"?[=:] ?"?([a-z]+)""")
 _THROWN = re.compile(r"\(raised [\w.$:]+\)$|\b[A-Z]\w*(?:Exception|Error)\b")
+_PREFIXED_CODE = re.compile(r"(?<![\w%-])[A-Z]+-\d+(?![\w-])")
+"""A code such as `ORA-00942`. Masking has hidden every other word of that shape."""
 _NAME_BEFORE = re.compile(r"""[A-Za-z_]*[ ="':]*$""")
 WORDS = re.compile(r"[^\W\d_]+")
 _CLOSERS = {"[": "]", "(": ")", "{": "}"}
@@ -106,6 +108,7 @@ def _message(line: str, after: int) -> tuple[int, int, int]:
 def _facts(text: str, pins: frozenset[str]) -> list[tuple[int, str]]:
     """Each code, outcome and pinned word, with its offset."""
     facts = [(found.start(), found[0]) for found in _OUTCOME_FIELD.finditer(text) if tells_outcome(found[1])]
+    facts += [(code.start(), code[0]) for code in _PREFIXED_CODE.finditer(text)]
     for code in CODES.finditer(text):
         name = _NAME_BEFORE.search(text[max(code.start() - 30, 0) : code.start()])
         facts.append((code.start(), (name[0] if name else "") + code[0]))

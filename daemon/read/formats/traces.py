@@ -8,6 +8,7 @@ and is otherwise dropped.
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from offbeat.online.templates.levels import written_level
@@ -18,7 +19,8 @@ REACH = 4
 is_frame = re.compile(
     r"""\s+(?:at\s\S+(?:\s?\(.*|:\d+.*|\sas\s.*)|\.\.\.\s\d+\s(?:more|common\sframes).*|Suppressed:\s.*
     |File\s".*",\sline\s\d+.*|from\s\S+:\d+:in\s.*|[~^]+\s*|\S+\.go:\d+(?:\s\+0x\w+)?\s*)$
-    |\s*Caused\sby:\s|\s*--->\s[\w.]+Exception\b|\s*---\sEnd\sof\s(?:inner|stack)\s
+    |\s*Caused\sby:(?:\s|$)|\s*--->\s[\w.]+Exception\b|\s*---\sEnd\sof\s(?:inner|stack)\s
+    |(?:\[[^]]*+\]\s)*+\s*+(?:\S++\s\([\w.]++\)\s)?[^\s:]++:\d++:in\s[`'][^']*+'\s*$
     |\#\d+\s(?:\{main\}|\[internal\sfunction\]:|\S+\.php\(\d+\):)""",
     re.VERBOSE,
 ).match
@@ -27,7 +29,7 @@ is_frame = re.compile(
 FRAME_STARTS = ("at ", "...", "Caused by", "Suppressed", "File ", "from ", "^", "~")
 """How the usual ones start once they are masked."""
 
-OPENERS = (b"Caus", b"Duri", b"Trac", b"The ", b"goro")
+OPENERS = (b"Caus", b"Duri", b"Trac", b"The ", b"goro", b"thre")
 """How those lines of a trace start that are neither indented nor next to an indented one."""
 
 _TRACEBACK = "Traceback (most recent call last):"
@@ -38,6 +40,14 @@ _HEADER_SIZE = 100
 _starts_with_word = re.compile(r"\w").match
 _is_thrown = re.compile(r"(?:[\w$]+\.)*[\w$]*(?:Error|Exception|Throwable)\b(?::|\s*$| \(0x| \[)").match
 _THROWN = re.compile(r"\s*(?P<cause>Caused by: |---> )?(?P<type>[A-Za-z_][\w$.]{0,150}+)(?::|\s*$| \(\d| \[)")
+_RAILS_ERROR = re.compile(
+    r"(?P<cause>)(?:\[[^]]*+\] )*+(?P<type>(?:[A-Z]\w*+::)++[A-Z]\w*+|[A-Z]\w*(?:Error|Exception)) \(.*\):?\s*$"
+)
+_is_rails_filler = re.compile(r"(?:\[[^]]*+\] *+)*+(?:Causes:|Information for(?: cause)?: .*)?\s*$").match
+"""Whether a line has only the tags that Rails puts before each line of a trace, or is one of its headings."""
+_is_panic = re.compile(r"thread '.* panicked at \S+:\s*$").match
+"""Whether this is the first line of a Rust panic, whose message is on the next."""
+_ends_panic = re.compile(r"stack backtrace:|note: .*RUST_BACKTRACE").match
 _is_trouble = re.compile(
     r"(?i)err|exception|fail|fatal|warn|crit|severe|panic|crash|abort|died|problem|caught|unhandled|unexpected|invalid"
     r"|refused|denied|time(?:d )?out|unable|cannot|can't|could ?n[o']t|^[EFW]\d{4} "
@@ -60,7 +70,7 @@ class Tracer:
     def __init__(self) -> None:
         self._head, self._margin = "", 0
         self._inside = ""
-        """The kind of trace that the last line left open: `python`, `go`, `chained`, or none."""
+        """The kind of trace that the last line left open: `python`, `go`, `rust`, `chained`, or none."""
         self._has_trace = False
 
     @property
@@ -87,7 +97,9 @@ class Tracer:
         if self._continues(line, later):
             self._has_trace = True
             return False
-        self._head, self._margin, self._has_trace = line, indent, bool(_is_thrown(line))
+        self._head, self._margin, self._has_trace = line, indent, bool(_is_thrown(line) or _RAILS_ERROR.match(line))
+        if _is_panic(line):
+            self._inside = "rust"
         return True
 
     def _continues(self, line: str, later: Sequence[str]) -> bool:
@@ -96,6 +108,13 @@ class Tracer:
         if _is_opener(line):
             self._inside = {"Tr": "python", "go": "go"}.get(line[:2], "chained")
             return "chained" in (inside, self._inside) or bool(_is_trouble(self._head))
+        if inside == "rust" and not _is_panic(line) and not _is_dated(line):
+            # The message has one line, or else goes on to where the backtrace or the note about it starts.
+            self._inside = inside if any(map(_ends_panic, takewhile(_is_message, later))) else ""
+            return True
+        if _RAILS_ERROR.match(line):
+            is_raised = any(is_frame(other) or _is_rails_filler(other) for other in later[:1])
+            return is_raised and bool(_is_trouble(self._head))
         if inside == "python":
             return not _is_dated(line)  # The exception's own line ends it.
         if _is_call(line) and following.startswith("\t") and (inside == "go" or _is_go_frame(following)):
@@ -106,7 +125,11 @@ class Tracer:
             return bool(_is_trouble(self._head) and (_leads_to_trace(later) or not _is_thrown(self._head)))
         if _is_title(line) or (_is_qualified(line) and _leads_to_trace(later)):
             return bool(_is_trouble(self._head))
-        return self._has_trace and bool(_is_closing(line) or _leads_to_trace([line, *later]))
+        return self._has_trace and bool(_is_closing(line) or _is_rails_filler(line) or _leads_to_trace([line, *later]))
+
+
+def _is_message(line: str) -> bool:
+    return not _is_panic(line) and not _has_clock(line[:_HEADER_SIZE])
 
 
 def _leads_to_trace(lines: Sequence[str]) -> bool:
@@ -142,6 +165,8 @@ def summary(text: str) -> Summary:
     if _is_dotnet_header(first):
         rest = [line for line in rest if not line.lstrip().startswith("=> ")]  # These list the logging scopes.
         first = f"{first.rstrip()} {rest.pop(0).strip()}" if rest else first
+    if _is_panic(first) and rest:
+        return Summary(first, True, "", rest[0])
     lines, is_python = [first, *rest], _TRACEBACK in text
     candidates = ((lines[at - 1] if at else "", line, rest[at : at + REACH]) for at, line in enumerate(lines))
     thrown = [found for around in candidates if (found := _thrown(*around, is_python=is_python))]
@@ -154,6 +179,8 @@ def summary(text: str) -> Summary:
 
 def _thrown(before: str, line: str, later: list[str], *, is_python: bool) -> re.Match[str] | None:
     """The match, if this line names an exception. Its type may have any name where its place leaves no doubt."""
+    if rails := _RAILS_ERROR.match(line):
+        return rails
     if not (found := _THROWN.match(line)) or found["type"] == "Suppressed":
         return None
     if is_python:

@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 
 from offbeat.online.errors import InputError, SettingError
@@ -220,3 +222,9 @@ def test_a_duration_named_time_gives_way_to_a_timestamp():
 
 def test_a_date_and_a_time_of_digits_alone():
     assert from_file("symbol,date,time\na,20260101,000007\n", "a.csv").times == [NEW_YEAR + 7]
+
+
+def test_times_that_are_converted_together_equal_those_converted_alone():
+    texts = ["2026-01-01T00:00:00.25Z", "2026-01-01T01:00:00+01:00", "2026-01-01T01:00:00", "0001-01-01T00:00:00Z"]
+    for zone, pair in itertools.product(["UTC", "Europe/Oslo"], itertools.product(texts, repeat=2)):
+        assert times(*pair, timezone=zone) == [times(text, 5, timezone=zone)[0] for text in pair]

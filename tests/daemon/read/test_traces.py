@@ -55,6 +55,35 @@ EVENTS = {
         "ERROR not saved (raised Error)",
         "Error: refused",
     ),
+    "rails": (
+        "FATAL -- :\nCart::Locked (cart 7 is locked):\n  \napp/models/cart.rb:5:in `save'\n"
+        + "rack (3.0.8) lib/rack/head.rb:15:in 'Rack::Head#call'\n" * 12
+        + "bin/rails:4:in `<main>'",
+        "FATAL -- : (raised Cart::Locked)",
+        "Cart::Locked (cart <*> is locked):",
+    ),
+    "rails with tags": (
+        "FATAL -- : [r7]\n[r7] NoMethodError (no sum):\n[r7]   \n[r7] app/models/cart.rb:5:in `save'",
+        "FATAL -- : [<*>] (raised NoMethodError)",
+        "NoMethodError (no sum):",
+    ),
+    "rust": (
+        "thread 'main' panicked at src/main.rs:2:5:\nno cart 7\nstack backtrace:\n   0: rust_begin_unwind\n"
+        "             at ./src/main.rs:2:5\n  10: shop::main\nnote: Some details are omitted",
+        "thread 'main' panicked at src/main.rs:2:<*>:",
+        "no cart <*>",
+    ),
+    "rust without a backtrace": (
+        "thread 'main' panicked at src/main.rs:2:5:\nsums differ\n  left: 1\n right: 2\n"
+        "note: run with `RUST_BACKTRACE=1` environment variable to display a backtrace",
+        "thread 'main' panicked at src/main.rs:2:<*>:",
+        "sums differ",
+    ),
+    "rust's later panics": (
+        "thread 'main' panicked at src/main.rs:2:5:\nno cart",
+        "thread 'main' panicked at src/main.rs:2:<*>:",
+        "no cart",
+    ),
     "php": ("WARN not saved\nStack trace:\n#0 /a.php(3): save()\n#1 {main}", "WARN not saved", None),
     "go": (
         "panic: nil map\n[signal SIGSEGV: code=0x1]\n\ngoroutine 1 [running]:\nmain.main()\n\t/a.go:5 +0x1d",

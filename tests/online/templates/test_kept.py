@@ -23,6 +23,11 @@ KEPT = [
     ("rc=-1", "rc=-1", ERROR),
     ("killed by signal 9", "killed by signal 9", ERROR),
     ("error code E1234", "error code E1234", ERROR),
+    ("ORA-00942: table or view does not exist", "ORA-00942: table or view does not exist", NO_LEVEL),
+    ("ERROR job 7: TNS-12541: no listener", "ERROR job <*>: TNS-12541: no listener", ERROR),
+    ("ERROR 1045 (28000): Access denied", "ERROR 1045 (<*>): Access denied", ERROR),
+    ("10:00:01 ERROR 1146 (42S02) at line 3: gone", "<*> ERROR 1146 (<*>) at line <*>: gone", ERROR),
+    ("not saved: Error 1062: Duplicate entry", "not saved: Error 1062: Duplicate entry", ERROR),
     ("order status=3", "order status=3", NO_LEVEL),
     ("E0302 09:00:01.000001   17 a.go:41] lost", "E<*> a.go:41] lost", ERROR),
     ("I0302 09:00:01.000001   17 a.go:41] lost", "I<*> a.go:41] lost", FINE),
@@ -38,6 +43,9 @@ KEPT = [
 ]
 MASKED = [
     ("17", "<*>"),
+    ("ORD-00942: paid", "<*>: paid"),
+    ("10:00:01 ERROR 1045 --- lost", "<*> ERROR <*> --- lost"),
+    ("10:00:01 ERROR 1045: lost", "<*> ERROR <*>: lost"),
     ("1 left", "<*> left"),
     ("query returned 200 rows", "query returned <*> rows"),
     ("GET /cart 200 ms", "GET /cart <*>"),

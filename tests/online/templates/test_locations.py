@@ -81,3 +81,10 @@ def test_an_id_that_looks_like_a_place_makes_few_templates(repeats):
     ids = ids_of(templates, [f"INFO SalesOrder#{number} paid" for number in [1] * repeats + [*range(2, 300)]])
     assert len(templates.names) <= 12
     assert templates.names[ids[-1]] == "INFO SalesOrder#<*> paid"
+
+
+def test_a_database_code_in_a_payload_makes_another_template():
+    lines = [f"ERROR a.go:9 query not run: ORA-{code}: no luck" for code in ("00942", "01017", "00942")]
+    first, second, third = names_of(lines)
+    assert first == third != second
+    assert "ORA-00942" in first
