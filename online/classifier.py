@@ -17,7 +17,7 @@ class Classifier:
     def __init__(self, algorithm: str | None, budget: int, *, enabled: bool) -> None:
         """With no `algorithm`, it sets in at the first label."""
         self.learner = LiveDfa(algorithm, budget=budget)
-        self._enabled, self.active = enabled, algorithm is not None
+        self.enabled, self.active = enabled, algorithm is not None
         self.events = 0
         self.quiet = False
         """Nothing has come since the last tick."""
@@ -25,7 +25,7 @@ class Classifier:
     def split(self, batch: Batch) -> Iterator[tuple[Batch, bool]]:
         """The batch in runs, each with whether it is for the classifier."""
         flags = batch.flags
-        if not self._enabled or not (flags & (FIRST if self.active else ACCEPT | REJECT)).any():
+        if not self.enabled or not (flags & (FIRST if self.active else ACCEPT | REJECT)).any():
             yield batch, False
             return
         firsts, lasts = np.flatnonzero(flags & FIRST), np.flatnonzero(flags & LAST)
@@ -67,5 +67,5 @@ class Classifier:
 
     def restore(self, state: State) -> None:
         self.learner.restore(state["learner"])
-        self.active |= state["active"] and self._enabled
+        self.active |= state["active"] and self.enabled
         self.events, self.quiet = state["events"], state["quiet"]

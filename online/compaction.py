@@ -1,4 +1,4 @@
-"""Grow and shrink: the window's sessions, as a prefix tree, are merged into a small automaton.
+"""Compaction merges the window's sessions, as a prefix tree, into a small automaton.
 
 Each compaction starts again from the window. So it forgets with the window, leaves out what was withdrawn, and
 undoes any wrong merge of the one before. Only online EM also takes the last model. The job works on a copy, and its
@@ -14,10 +14,11 @@ import numpy as np
 from offbeat.online.automata.kinds import from_state, to_state
 from offbeat.online.automata.pdfa import Pdfa
 from offbeat.online.automata.strings import Strings, offsets
+from offbeat.online.detect.arrays import NEVER
 from offbeat.online.detect.detector import Detector
-from offbeat.online.detect.layout import NEVER, STRETCH
 from offbeat.online.jit import Array, lean
 from offbeat.online.learners.live import Refusals, attempt, compact
+from offbeat.online.sessions.table import STRETCH
 from offbeat.online.state import State
 from offbeat.online.symbols import END
 from offbeat.online.tree.trie import BEGINNING
@@ -31,11 +32,13 @@ this many times the node budget. That holds its cost to a small share of the eng
 
 
 class Compactor:
+    """Says when a compaction is due, makes its job, and takes its result."""
+
     def __init__(self, detector: Detector, algorithm: str | None, budget: int) -> None:
         """With no `algorithm` it does nothing."""
-        self._detector, self._algorithm, self._budget = detector, algorithm, budget
+        self._detector, self.algorithm, self._budget = detector, algorithm, budget
         self.model: Any = None
-        self._events = self._start = 0
+        self._events = self._start = self.swaps = 0
         self._seconds = 0.0
         self._epoch = 0
         self._refusals = Refusals()
@@ -43,7 +46,7 @@ class Compactor:
     @property
     def due_at(self) -> int:
         """The number of events at which the next compaction is due."""
-        if self._algorithm is None or not self._detector.head["learning"]:
+        if self.algorithm is None or not self._detector.totals["learning"]:
             return NEVER
         if self._seconds >= _PERIOD:
             return self._events + 1
@@ -61,59 +64,67 @@ class Compactor:
 
     def invalidate(self) -> None:
         """The automaton no longer says what is normal. It is no signal until the next, which comes soon."""
-        self._detector.consult(None)
-        self._start = self._events = int(self._detector.head["events"])
+        self._detector.use_automaton(None)
+        self._start = self._events = int(self._detector.totals["events"])
         self._epoch += 1
 
+    @property
+    def is_due(self) -> bool:
+        return bool(self._detector.totals["events"] >= self.due_at)
+
+    def sessions(self, names: list[str]) -> Callable[[], Strings]:
+        """A job that gives the sessions of the window as it is now."""
+        nodes, window = self._detector.counts.tree.nodes, self._detector.counts.events(self._budget)
+        symbols, starts = nodes["symbol"][window["leaf"]], nodes["parent"][window["leaf"]] == BEGINNING
+        return partial(_strings, window, symbols, starts, list(names))
+
+    def learner(self, budget: int) -> Callable[[Strings], State]:
+        """A job that compacts sessions, and whose result `take` takes."""
+        learn = partial(compact, algorithm=str(self.algorithm), budget=budget, previous=self.model)
+        return lambda strings: attempt(partial(learn, strings)) if len(strings) else {"model": None}
+
     def job(self, names: list[str]) -> Callable[[], State] | None:
-        counts, events = self._detector.counts, int(self._detector.head["events"])
-        if self._algorithm is None or events < self.due_at:
+        """The job of a compaction that is due. Its result is for `swap`."""
+        if not self.is_due:
             return None
-        window = counts.events(self._budget)
-        return partial(
-            _compact,
-            window,
-            counts.tree.nodes["symbol"][window["leaf"]],
-            counts.tree.nodes["parent"][window["leaf"]] == BEGINNING,
-            list(names),
-            partial(compact, algorithm=self._algorithm, budget=self._budget, previous=self.model),
-            {"events": events, "epoch": self._epoch},
-        )
+        sessions, learner = self.sessions(names), self.learner(self._budget)
+        stamp = {"events": int(self._detector.totals["events"]), "epoch": self._epoch}
+        return lambda: stamp | learner(sessions())
 
-    def swap(self, result: State) -> bool:
-        """Whether there is a new automaton. One made before a fold, a drift or a rollback is dropped."""
-        if result["epoch"] != self._epoch:
-            return False
-        self._events, self._seconds = result["events"], 0.0
+    def swap(self, result: State) -> None:
+        """An automaton that was made before a fold, an adoption or a rollback is dropped."""
+        if result["epoch"] == self._epoch:
+            self.schedule_from(result["events"])
+            self.take(result)
+
+    def schedule_from(self, events: int) -> None:
+        """Count the time to the next compaction from now, and its events from this many."""
+        self._events, self._seconds = events, 0.0
+
+    def take(self, result: State) -> None:
         self._refusals.see(result)
-        if result["model"] is None:
-            return False
-        self.model = from_state(result["model"])
-        self._detector.consult(self.model if isinstance(self.model, Pdfa) else None)
-        return True
+        if result["model"] is not None:
+            self.model, self.swaps = from_state(result["model"]), self.swaps + 1
+            self._detector.use_automaton(self.model if isinstance(self.model, Pdfa) else None)
 
-    def state(self) -> State:
+    def dump(self) -> State:
         return {
             "model": None if self.model is None else to_state(self.model),
-            "consulted": self._detector.automaton is not None,
-            "schedule": [self._events, self._start, self._seconds, self._epoch],
+            "in_use": self._detector.automaton is not None,
+            "events": self._events,
+            "start": self._start,
+            "seconds": self._seconds,
+            "epoch": self._epoch,
+            "swaps": self.swaps,
         }
 
-    def restore(self, state: State) -> None:
-        self._events, self._start, self._seconds, self._epoch = state["schedule"]
-        if state["model"] is not None and self._algorithm is not None:
+    def load(self, state: State) -> Pdfa | None:
+        """Returns the automaton that the detector was using."""
+        self._events, self._start, self._seconds = state["events"], state["start"], state["seconds"]
+        self._epoch, self.swaps = state["epoch"], state["swaps"]
+        if state["model"] is not None and self.algorithm is not None:
             self.model = from_state(state["model"])
-        if state["consulted"] and self.model is not None:
-            self._detector.automaton = self.model
-        else:
-            self._detector.consult(None)
-
-
-def _compact(
-    window: Array, symbols: Array, starts: Array, names: list[str], learner: Callable[[Strings], Any], stamp: State
-) -> State:
-    strings = _strings(window, symbols, starts, names)
-    return stamp | (attempt(partial(learner, strings)) if len(strings) else {"model": None})
+        return self.model if state["in_use"] else None
 
 
 def _strings(window: Array, symbols: Array, starts: Array, names: list[str]) -> Strings:

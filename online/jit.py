@@ -1,11 +1,14 @@
 """How offbeat compiles its loops: cached on disk, and without the GIL.
 
 Numba judges a cached kernel by its own file alone, although the machine code includes every kernel that it calls.
-So each cache stamp here also covers the modules of the kernels that the function's module has imported by name.
+So each cache stamp here also covers the modules of the kernels that the function's module has imported by name,
+alone or in a tuple.
 """
 
 from collections.abc import Callable
 from functools import partial
+from hashlib import sha256
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -42,6 +45,16 @@ def hot(function: F) -> F:
     return _compile(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
 
 
+def uncached(function: F) -> F:
+    """A hot function that is not cached by itself, because its arguments may have types that only one process knows."""
+    return _compile(function, cache=False, _nrt=False, no_cpython_wrapper=True, forceinline=True)
+
+
+def afresh(kernel: F) -> F:
+    """A copy of a lean kernel that neither reads nor writes the cache."""
+    return _compile(cast(Any, kernel).py_func, cache=False, _nrt=False)  # type: ignore[no-any-return]
+
+
 def template(function: F) -> F:
     """A function that takes a kernel as an argument. It is pasted into its callers, as Numba could not cache it."""
     return _compile(function, inline="always")
@@ -71,15 +84,39 @@ def prefetch(_typing: Any, array: Any, _index: Any) -> Any:
     return numba.void(array, numba.int64), emit
 
 
-def _compile(function: F, **options: bool | str) -> F:
-    compiled = numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-    index = compiled._cache._cache_file
-    stamps = _stamps.setdefault(function.__module__, {function.__module__: index._source_stamp})
+def call_each(kernel_of: Callable[[type], Any]) -> Callable[..., None]:
+    """Make `each(items, arguments)`, with which a kernel calls `kernel_of(type(item))(item, *arguments)` for each
+    named tuple in `items`. The calls are chosen at compile time, and an item whose kernel is None is skipped."""
+
+    @intrinsic  # type: ignore[untyped-decorator]
+    def each(typing: Any, items: Any, arguments: Any) -> Any:
+        kernels = {at: kernel for at, item in enumerate(items) if (kernel := kernel_of(item.instance_class))}
+        kinds = {at: typing.resolve_value_type(kernel) for at, kernel in kernels.items()}
+        calls = {at: kind.get_call_type(typing, (items[at], *arguments), {}) for at, kind in kinds.items()}
+
+        def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+            rest = cgutils.unpack_tuple(builder, values[1], len(arguments))
+            for at, call in calls.items():
+                context.get_function(kinds[at], call)(builder, [builder.extract_value(values[0], at), *rest])
+
+        return numba.void(items, arguments), emit
+
+    return cast(Callable[..., None], each)
+
+
+def _compile(function: F, *, cache: bool = True, **options: bool | str) -> F:
+    compiled = numba.njit(cache=cache, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    if (module := function.__module__) not in _stamps:
+        _stamps[module] = {module: sha256(Path(function.__code__.co_filename).read_bytes()).digest()}
+    stamps = _stamps[module]
     for value in function.__globals__.values():
-        if isinstance(value, type(compiled)):
-            stamps.update(_stamps.get(value.py_func.__module__, {}))
-    index._source_stamp = tuple(sorted(stamps.items()))
-    index._load_index = partial(_unless_stale, index._load_index)
+        for each in value if type(value) is tuple else [value]:
+            if isinstance(each, type(compiled)):
+                stamps.update(_stamps.get(each.py_func.__module__, {}))
+    if cache:
+        index = compiled._cache._cache_file
+        index._source_stamp = tuple(sorted(stamps.items()))
+        index._load_index = partial(_unless_stale, index._load_index)
     return cast(F, compiled)
 
 

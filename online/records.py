@@ -1,14 +1,14 @@
 """What the engine says. Encoded as they stand, these are the records on the bus and on standard output."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from msgspec import Struct
 
-Kind: TypeAlias = Literal["order", "novelty", "composition", "timing", "silence"]
-
 
 class EventScore(Struct, tag="event", gc=False):
+    """How surprising one event was."""
+
     id: int
     """Counts the stream's events from 1."""
     key: str
@@ -17,6 +17,8 @@ class EventScore(Struct, tag="event", gc=False):
 
 
 class SessionScore(Struct, tag="session", gc=False):
+    """The verdict on a session, or on one stretch of a long one."""
+
     id: int
     """Counts the stream's session records from 1."""
     key: str
@@ -29,6 +31,8 @@ class SessionScore(Struct, tag="session", gc=False):
 
 
 class StringVerdict(Struct, tag="string", gc=False):
+    """Whether the DFA that labelled strings have taught accepts a string."""
+
     key: str
     accept: bool
 
@@ -42,6 +46,8 @@ class Step(Struct, gc=False):
 
 
 class Expected(Struct, gc=False):
+    """A symbol that usually comes at some point, and how often."""
+
     symbol: str
     share: float
 
@@ -57,9 +63,11 @@ class Where(Struct, gc=False, omit_defaults=True):
 
 
 class Alert(Struct, tag="alert", kw_only=True):
+    """One session that is unlikely, with the evidence."""
+
     id: str
     key: str
-    kind: Kind
+    kind: str
     p: float
     summary: str
     time: float | None
@@ -80,12 +88,18 @@ class Alert(Struct, tag="alert", kw_only=True):
     normal: list[str]
     """The likeliest normal version of `recent`."""
     where: Where
+    source: str | None = None
+    """The service, host or device that wrote the event."""
+    detail: str | None = None
+    """More about the event, masked, such as the last line of its stack trace."""
 
 
 class Incident(Struct, tag="incident", kw_only=True):
+    """News of a fault that is more than chance: it has opened, grown or ended."""
+
     id: str
     state: Literal["open", "update", "resolved"]
-    kind: Kind
+    kind: str
     cause: str
     summary: str
     opened: float | None
@@ -95,6 +109,12 @@ class Incident(Struct, tag="incident", kw_only=True):
     """The first few keys affected."""
     example: str | None
     """The id of the first alert."""
+    key_count: int = 0
+    """How many different keys it has touched."""
+    sources: list[str] = []
+    """The sources that the evidence points to, the likeliest first."""
+    causes: list[str] = []
+    """All the causes that it holds."""
 
 
 class Drift(Struct, tag="drift", kw_only=True):
@@ -104,6 +124,7 @@ class Drift(Struct, tag="drift", kw_only=True):
     summary: str
     time: float | None
     share: float
+    cause: str = ""
 
 
 @dataclass(slots=True)
@@ -118,6 +139,8 @@ class Output:
 
 
 class Status(Struct, kw_only=True):
+    """What an engine has seen and learned so far."""
+
     warm_up: float
     """From 0 to 1. Nothing alerts before 1."""
     learning: bool
@@ -142,3 +165,7 @@ class Status(Struct, kw_only=True):
     mutes: dict[str, float]
     """Each muted key pattern, with the seconds that it has left."""
     accepted: list[str]
+    unjudged_sessions: int = 0
+    """Sessions and stretches that ended during warm-up, and so could not alert."""
+    cut_sessions: int = 0
+    """Sessions that were cut off, so that their ends could not be judged."""

@@ -1,8 +1,13 @@
 """What a user can set on the engine. Each field is also a command-line option and a configuration key."""
 
-from typing import Annotated
+import math
+from numbers import Integral, Real
+from typing import Annotated, Any, get_type_hints
 
+import msgspec
 from msgspec import Meta, Struct
+
+from offbeat.online.errors import SettingError
 
 SECONDS = {"unit": "seconds"}
 """Marks a field that the command line and configuration also take as a duration such as 90s, 15m or 2h."""
@@ -20,6 +25,10 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         Meta(ge=0, extra=SECONDS, description="End a session after this long without an event. 0 learns the limit."),
     ] = 0.0
     end: Annotated[tuple[str, ...], Meta(description="A symbol that ends its session. May be repeated.")] = ()
+    error_words: Annotated[
+        tuple[str, ...],
+        Meta(description="A word that marks an event with no level as an error, in place of the English ones."),
+    ] = ("error", "exception", "fail", "fatal", "critical", "panic", "corrupt")
     algorithm: Annotated[
         str | None,
         Meta(description="The window's learner, or `none`. By default pdfa, or a DFA for labelled strings."),
@@ -37,3 +46,22 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     max_sessions: Annotated[
         int, Meta(ge=1, le=100_000_000, description="Past this many open sessions, the stalest is closed.")
     ] = 1_000_000
+
+    def __post_init__(self) -> None:
+        """Raises SettingError for a value out of range, which the kernels would not survive."""
+        for name, kind in _FIELDS.items():
+            value = getattr(self, name)
+            if isinstance(value, str) and name in ("end", "error_words"):
+                value = (value,)
+            elif isinstance(value, Real) and not isinstance(value, bool):  # NumPy's numbers are welcome.
+                value = int(value) if isinstance(value, Integral) else float(value)
+            try:
+                value = msgspec.convert(value, kind)
+            except msgspec.ValidationError as error:
+                raise SettingError(f"{name} cannot be {value!r}: {error}") from None
+            if value == math.inf:
+                raise SettingError(f"{name} must be finite")
+            msgspec.structs.force_setattr(self, name, value)
+
+
+_FIELDS: dict[str, Any] = get_type_hints(Settings, include_extras=True)

@@ -1,6 +1,6 @@
 """Names for symbol ids. The alphabet is open: a name gets the next id when it first arrives."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -20,6 +20,14 @@ OTHER = "<other>"
 """The one symbol that stands for all names that arrive after the alphabet is full."""
 
 
+def fold_table(folds: Iterable[Sequence[int]]) -> Array:
+    """What each id becomes after (source, target) folds. The marks, which are negative, index its end and stay."""
+    table = np.concatenate([np.arange(MAX_SYMBOLS), np.arange(UNSEEN, 0)]).astype(np.int32)
+    for source, target in reversed(list(folds)):
+        table[source] = table[target]
+    return table
+
+
 class Run(NamedTuple):
     """The ids of some leading rows, and the (source, target) symbols to fold together before those rows."""
 
@@ -31,9 +39,16 @@ class Vocabulary(Protocol):
     """Turns a batch's symbol column into ids below MAX_SYMBOLS."""
 
     names: list[str]
-    """Each id's readable name. An id that was folded away is never given out again."""
+    """Each id's readable name. An id is given out again only after `forget`, which makes its name empty."""
     overflowed: int
     """How many rows were read as OTHER."""
+
+    @property
+    def full(self) -> bool:
+        """Whether new names are read as OTHER."""
+
+    def forget(self, symbols: Sequence[int]) -> None:
+        """Free these ids for new names."""
 
     def encode(self, column: Column) -> Run:
         """Int32 ids for at least one leading row; NOTHING stays NOTHING.
@@ -57,10 +72,25 @@ class Alphabet:
         self.names: list[str] = []
         self.ids: dict[str, int] = {}
         self.overflowed = 0
+        self._free: list[int] = []
+        """The ids that were forgotten, lowest last."""
+
+    @property
+    def full(self) -> bool:
+        return len(self.names) == MAX_SYMBOLS and not self._free
+
+    def forget(self, symbols: Sequence[int]) -> None:
+        for symbol in symbols:
+            del self.ids[self.names[symbol]]
+            self.names[symbol] = ""
+        self._free = sorted([*self._free, *symbols], reverse=True)
 
     def add(self, name: str) -> int:
         """The id of `name`, which is made if need be."""
-        if name not in self.ids:
+        if name not in self.ids and self._free:
+            self.ids[name] = self._free.pop()
+            self.names[self.ids[name]] = name
+        elif name not in self.ids:
             if len(self.names) >= MAX_SYMBOLS - 1:
                 name = OTHER
             if self.ids.setdefault(name, len(self.names)) == len(self.names):
@@ -79,13 +109,15 @@ class Alphabet:
         return Run(ids, [])
 
     def look_up(self, values: Sequence[str]) -> list[int]:
-        new = self.ids[OTHER] if len(self.names) == MAX_SYMBOLS else UNSEEN
+        new = self.ids[OTHER] if self.full else UNSEEN
         return [self.ids.get(name, new) for name in values]
 
     def state(self) -> State:
-        return {"names": list(self.names), "overflowed": self.overflowed}
+        return {"names": list(self.names), "overflowed": self.overflowed, "free": list(self._free)}
 
     def restore(self, state: State) -> None:
         self.names = list(state["names"])
-        self.ids = {name: symbol for symbol, name in enumerate(self.names)}
+        self._free = list(state.get("free", []))
+        free = set(self._free)
+        self.ids = {name: symbol for symbol, name in enumerate(self.names) if symbol not in free}
         self.overflowed = state["overflowed"]

@@ -19,9 +19,9 @@ from offbeat.daemon.cluster.pipeline import LABELLED, LogPositions, WorkerDurabl
 from offbeat.daemon.pipeline import Recipe
 from offbeat.daemon.tasks import in_thread
 from offbeat.online.errors import StateError
-from offbeat.online.sharing.agreed import Lesson
 from offbeat.online.sharing.partitions import Place
-from offbeat.online.sharing.regroup import Source, base_of, regroup
+from offbeat.online.sharing.regroup import OldWorker, base_of, regroup
+from offbeat.online.sharing.vocabulary import VocabularyUpdate
 from offbeat.online.state import State
 from offbeat.storage.checkpoints import Checkpoint, Checkpoints
 from offbeat.storage.files import write_private
@@ -151,12 +151,19 @@ def _restored(inherited: InheritedCheckpoint, copy: State) -> WorkerPipeline:
 
 
 def _inherit(
-    recipe: Recipe, place: Place, layout: Layout, olds: list[WorkerPipeline], copies: list[State], updates: list[Lesson]
+    recipe: Recipe,
+    place: Place,
+    layout: Layout,
+    olds: list[WorkerPipeline],
+    copies: list[State],
+    updates: list[VocabularyUpdate],
 ) -> State:
     """Make the state of one worker in a new epoch from those of the workers before it."""
     new, start, heritage = WorkerPipeline(recipe, lambda _: None, place), layout.start, layout.heritage
     new.sequencer, outbox, archive = Sequencer(start), dict[str, bytes](), []
-    sources = [Source(old.engine, np.arange(each.first, each.stop)) for old, each in zip(olds, heritage, strict=True)]
+    sources = [
+        OldWorker(old.engine, np.arange(each.first, each.stop)) for old, each in zip(olds, heritage, strict=True)
+    ]
     floors = np.zeros(LABELLED + 1, np.int64)
     for old in olds:
         for update in updates:

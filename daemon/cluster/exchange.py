@@ -24,7 +24,7 @@ from offbeat.daemon.stream.maintenance import Maintenance
 from offbeat.daemon.stream.report import Troubles
 from offbeat.daemon.tasks import first_of, in_thread
 from offbeat.online.errors import InputError
-from offbeat.online.sharing.bureau import Note
+from offbeat.online.sharing.notes import Note
 from offbeat.online.state import State
 
 T = TypeVar("T")

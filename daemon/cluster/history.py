@@ -15,7 +15,7 @@ from offbeat.daemon.cluster.streams import ClusterStreams
 from offbeat.daemon.stream.entries import Control, Rollback
 from offbeat.daemon.tasks import in_thread
 from offbeat.online.errors import InputError, StateError
-from offbeat.online.sharing.agreed import Lesson
+from offbeat.online.sharing.vocabulary import VocabularyUpdate
 
 
 class VocabularyLog:
@@ -24,16 +24,18 @@ class VocabularyLog:
     def __init__(self, streams: ClusterStreams, identity: str, known: int) -> None:
         self._js, self._stream = streams.js, streams.history
         self._subject = f"{streams.work}.history.{identity}.templates"
-        self._updates: list[Lesson] = []
+        self._updates: list[VocabularyUpdate] = []
         self._revision = known
         self._fetching = asyncio.Lock()
 
-    async def between(self, known: int, wanted: int | None) -> list[Lesson]:
+    async def between(self, known: int, wanted: int | None) -> list[VocabularyUpdate]:
         """Return the updates after the revision `known`, up to `wanted` or, if that is None, to the newest."""
         async with self._fetching:
             while wanted is None or self._revision < wanted:
                 if stored := await self._js.next(self._stream, self._subject, self._revision):
-                    self._updates.append(Lesson(stored.sequence, msgspec.msgpack.decode(stored.data, type=list[str])))
+                    self._updates.append(
+                        VocabularyUpdate(stored.sequence, msgspec.msgpack.decode(stored.data, type=list[str]))
+                    )
                     self._revision = stored.sequence
                 elif wanted is None:
                     break
@@ -41,7 +43,7 @@ class VocabularyLog:
                     await self._js.wait_out(f"{self._stream} lacks revision {wanted} of the templates")
         return [each for each in self._updates if known < each.revision <= (wanted or self._revision)]
 
-    async def propose(self, known: int, values: list[str]) -> list[Lesson]:
+    async def propose(self, known: int, values: list[str]) -> list[VocabularyUpdate]:
         """Try to append an update. Return what there is to learn, which is that update or those that came first."""
         if not (updates := await self.between(known, None)):
             await self._js.swap(self._stream, self._subject, known, msgspec.msgpack.encode(values))

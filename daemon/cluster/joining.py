@@ -33,8 +33,8 @@ from offbeat.daemon.stream.setup import StreamSetup
 from offbeat.daemon.stream.thread import EngineThread
 from offbeat.daemon.tasks import in_thread
 from offbeat.online.errors import SettingError, StateError
-from offbeat.online.sharing import rehearsal
 from offbeat.online.sharing.partitions import PARTITIONS
+from offbeat.online.sharing.precompile import precompile_sharing
 from offbeat.online.state import State
 from offbeat.online.templates.miner import Templates
 from offbeat.storage.checkpoints import Checkpoints
@@ -80,7 +80,7 @@ async def join(
         terms.check(Recipe.of(learned).settings.depth, "templates" in learned["engine"]["vocabulary"], str(path))
     await ownership.agree(partial(store.seed, learned) if learned else None)
     await in_thread(partial(precompile, recipe))
-    await in_thread(rehearsal.rehearse)
+    await in_thread(precompile_sharing)
     await ownership.begin()
     if ownership.lost_input:
         troubles.drop("session", 1, f"the input stream is now {streams.input}, from its start; what was unread is lost")
@@ -136,7 +136,7 @@ def _learned(path: Path) -> State | None:
         return None
     if checkpoint and checkpoint.state.pop("worker", None):
         checkpoint.state["engine"]["vocabulary"]["revision"] = 0
-        del checkpoint.state["engine"]["peers"]  # It is then taken for an engine that ran alone.
+        del checkpoint.state["engine"]["member"]  # It is then taken for an engine that ran alone.
     elif checkpoint:
         _marker(path).unlink(missing_ok=True)  # `train` or a daemon on MQTT has had the folder since.
     return checkpoint and checkpoint.state

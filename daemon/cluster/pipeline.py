@@ -20,10 +20,10 @@ from offbeat.online.errors import InputError
 from offbeat.online.jit import Array
 from offbeat.online.records import Output
 from offbeat.online.repeats import Repeats
-from offbeat.online.sharing.agreed import Agreed, Lesson
-from offbeat.online.sharing.bureau import Note
 from offbeat.online.sharing.member import Member
+from offbeat.online.sharing.notes import Note
 from offbeat.online.sharing.partitions import PARTITIONS, Place, partitions_of
+from offbeat.online.sharing.vocabulary import SharedVocabulary, VocabularyUpdate
 from offbeat.online.state import State
 
 LABELLED = PARTITIONS
@@ -51,7 +51,7 @@ class WorkerPipeline:
         self.floors: Array | None = None
         """After a change of layout, this holds for each partition the input that its old owner had applied."""
         self.arrived: float | None = None
-        self.vocabulary = Agreed(self.reader.vocabulary())
+        self.vocabulary = SharedVocabulary(self.reader.vocabulary())
         self.engine = Member(recipe.settings, self.vocabulary, place, scores=recipe.scores)
 
     def take(self, parts: Sequence[Part], *, skip: bool) -> Output:
@@ -110,7 +110,7 @@ class Parts(Struct, tag="parts"):
 class VocabularyUpdates(Struct, tag="lessons"):
     """An entry with new symbols or lines, in the order that all workers have agreed on."""
 
-    lessons: list[Lesson]
+    lessons: list[VocabularyUpdate]
 
     def apply(self, pipeline: WorkerPipeline) -> Output:
         for update in self.lessons:

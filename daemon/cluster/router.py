@@ -17,9 +17,8 @@ from offbeat.daemon.cluster.pipeline import LABELLED, WorkerPipeline, partitions
 from offbeat.daemon.read.reader import Message, Reader
 from offbeat.daemon.stream.report import Troubles
 from offbeat.daemon.tasks import in_thread
-from offbeat.online.batch import NOTHING, Batch, Column
-from offbeat.online.sharing.agreed import Agreed, Lesson
-from offbeat.online.sharing.echoes import Census, with_echoes
+from offbeat.online.batch import Batch, Column
+from offbeat.online.sharing.vocabulary import SharedVocabulary, VocabularyUpdate
 
 log = logging.getLogger(__name__)
 
@@ -46,10 +45,10 @@ class Router:
         self._place, self._classifies = pipeline.engine.place, pipeline.engine.classifies
         self._owners = self._place.owners(np.arange(LABELLED + 1)).astype(np.int16)
         self.reader = Reader(pipeline.recipe.inputs, troubles.reject)
-        self.vocabulary = Agreed(self.reader.vocabulary())
+        self.vocabulary = SharedVocabulary(self.reader.vocabulary())
         """This runs ahead of the engine's vocabulary. Hold `turn` to use it."""
         self.vocabulary.restore(pipeline.vocabulary.state())
-        self.turn, self._census = asyncio.Lock(), Census()
+        self.turn = asyncio.Lock()
 
     async def catch_up(self, revision: int) -> None:
         """Bring the vocabulary up to a revision. The caller must hold `turn`."""
@@ -67,7 +66,7 @@ class Router:
                 parts = await in_thread(partial(make, batch, numbered))
         await asyncio.gather(*(self._writer.send(worker, part) for worker, part in parts.items()))
 
-    async def _learn(self, updates: list[Lesson]) -> None:
+    async def _learn(self, updates: list[VocabularyUpdate]) -> None:
         await in_thread(lambda: list(map(self.vocabulary.learn, updates)))
 
     def _first_try(
@@ -105,7 +104,6 @@ class Router:
         if self._place.workers > 1:
             partitions = partitions_in(batch, self._classifies)
             owners, everywhere = self._owners.take(partitions), partitions == LABELLED
-            rare = self._census.rare_rows(np.where(everywhere, NOTHING, ids) if everywhere.any() else ids)
-            pieces = {worker: with_echoes(batch, (owners == worker) | everywhere, rare) for worker in workers}
+            pieces = {worker: batch[np.flatnonzero((owners == worker) | everywhere)] for worker in workers}
         about = covers, self.vocabulary.revision, arrived, kept
         return {worker: msgspec.msgpack.encode(Part.of(piece, *about)) for worker, piece in pieces.items()}

@@ -1,1 +1,1 @@
-"""From events to verdicts: signals, their calibration, and what to learn and tell."""
+"""The detector: one compiled loop that takes events through the sessions and the signals."""

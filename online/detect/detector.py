@@ -1,263 +1,260 @@
-"""The owner of the detector's arrays: it makes, grows, folds, stores and restores them."""
+"""The detector owns the tree, the sessions and the signals, and runs the compiled loop over them."""
 
 import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from offbeat.online.automata.pdfa import NO_STATE, Pdfa
-from offbeat.online.batch import Column
+from offbeat.online.alerts.calibration import SCORE
+from offbeat.online.automata.pdfa import Pdfa
 from offbeat.online.detect import loop
-from offbeat.online.detect.bursts import BURST
-from offbeat.online.detect.clock import new_clock
-from offbeat.online.detect.composition import PROTOTYPE, PROTOTYPES, RECENT, USAGE, fold_tallies
-from offbeat.online.detect.layout import (
-    ENDING,
-    EXPIRED,
-    EXPIREDS,
-    HEAD,
-    NEVER,
-    SESSION,
-    SIGNALS,
-    STRETCH,
-    VERDICT,
-    Norms,
-    Rows,
-    Watch,
-)
-from offbeat.online.detect.omens import Omens
-from offbeat.online.detect.rejoin import rejoin_automaton, rejoin_tree
-from offbeat.online.detect.relapses import RELAPSE, RELAPSES
-from offbeat.online.detect.tails import TAIL
-from offbeat.online.detect.timing import STEP, STEPS, WAIT
+from offbeat.online.detect.arrays import CONTROL, NEVER, VERDICT, LoopArrays, Rows
+from offbeat.online.detect.judge import derive_bits
+from offbeat.online.detect.symbols import SymbolFacts
 from offbeat.online.errors import SettingError
-from offbeat.online.jit import Array, bound
+from offbeat.online.jit import Array, afresh, bound, lean
+from offbeat.online.sessions.table import SessionTable
+from offbeat.online.sessions.tally import RECENT, fold_tallies
 from offbeat.online.settings import Settings
-from offbeat.online.slots import Slots
+from offbeat.online.signals.base import Signal
+from offbeat.online.signals.registry import SIGNALS
+from offbeat.online.signals.step import COUNTED, STEP, TOTALS, USUAL
 from offbeat.online.state import State
-from offbeat.online.symbols import MAX_SYMBOLS
-from offbeat.online.tree.counts import Counts, enlarged
-from offbeat.online.tree.window import relearn, release_all
+from offbeat.online.symbols import START
+from offbeat.online.tables import clear, columns_of, fill
+from offbeat.online.tree.counts import Counts
+from offbeat.online.tree.trie import BEGINNING, ROOT, Tree, child
+from offbeat.online.tree.window import release_all, skip
 
 _MEMORY = 1 << 16
 """How many rare events stay counted after they leave the window."""
-_MOST_STRAYS = 8
-_USUAL = ["length", "length_bits", "stretches", "longest", "oddity", "ended", "automaton_ends"]
-_PROGRESS = ["learning", "events", "bits", "begun", "judged", "open", "wake_events", "wake_now", "lull", "elsewhere"]
-_LISTS = {"symbols": "kinds", "counts": "kinds", "recent": "events", "recent_bits": "events", "recent_gaps": "events"}
-"""A session's lists, each with the field that says how much of it is in use."""
-_NO_AUTOMATON = (*(np.zeros(0, np.int32),) * 3, np.zeros(0), np.zeros(0), np.zeros(0, np.int32))
+_HORIZON, _EVENTS_A_SESSION = 30, 20
+"""A calibration remembers about 30 false alarms' worth of sessions, each taken to have 20 events."""
+COMBINED = "combined"
+_VERDICTS = 4096
 
 
 class Detector:
-    def __init__(self, settings: Settings) -> None:
+    """Holds all that is learned and all that is open. `Driver` feeds it, and deals with what its loop stops for."""
+
+    def __init__(self, settings: Settings, signals: Sequence[type[Signal]] = SIGNALS) -> None:
         self._settings = settings
         self.counts = Counts(settings.depth, settings.window, 0 if settings.max_age else _MEMORY)
-        self.norms = _new_norms()
-        self.slots, self.omens = Slots(), Omens()
-        self.watch = Watch(
-            np.zeros(1, HEAD),
-            new_clock(),
-            np.zeros(0, SESSION),
-            np.zeros(1, np.int32),
-            np.zeros(EXPIREDS, EXPIRED),
-            np.zeros(4096, VERDICT),
-            self.omens.flags,
-        )
-        self.head, self.clock = self.watch.head[0], self.watch.clock[0]
-        self.head["alarm"], self.head["idle"] = -math.log2(settings.false_alarms), settings.idle
-        self.head["max_age"], self.head["max_sessions"] = settings.max_age, settings.max_sessions
-        self.head["learning"], self.head["length_bits"] = True, math.log2(STRETCH)
-        self.head["wake_events"], self.head["wake_now"] = NEVER, math.inf
+        self.table, self.symbols = SessionTable(settings.max_sessions), SymbolFacts(settings.error_words)
+        declared = [score for signal in signals for score in signal.scores]
+        self.score_names = [*(score.name for score in declared), COMBINED]
+        self.scores = np.zeros(len(self.score_names), SCORE)
+        single = (np.zeros(1, dtype) for dtype in (CONTROL, STEP, TOTALS))
+        self.arrays = LoopArrays(*single, self.scores, np.zeros(_VERDICTS, VERDICT))  # type: ignore[call-arg]
+        self.control, self.step, self.totals = (array[0] for array in self.arrays[:3])
+        self.signals: list[Signal] = []
+        self.owners: list[tuple[Signal, int]] = []
+        """For each score, its signal and its place among that signal's."""
+        for kind in signals:
+            self.signals.append(kind(self.scores[len(self.owners) : len(self.owners) + len(kind.scores)]))
+            self.owners += [(self.signals[-1], at) for at in range(len(kind.scores))]
+        self.provisional: dict[int, int] = {}
+        """Symbols that were adopted as harmless additions, each with the count of events at which that wears off."""
+        self.source_names: dict[int, str] = {}
         self.automaton: Pdfa | None = None
-        self._tune_tails()
-        self._run = bound(loop.run, self.watch, self.counts.tree, self.norms, _NO_AUTOMATON, Rows.closing([], 0))
 
-    def _tune_tails(self) -> None:
-        horizon = 30 / self._settings.false_alarms
-        self.norms.tails["horizon"] = [horizon * (20 if signal < ENDING else 1) for signal in range(SIGNALS + 1)]
+        kinds = Counter(score.kind for score in declared)
+        self.scores["cost"][:-1] = [math.log2(kinds[score.kind]) for score in declared]
+        self.scores["at_end"][:-1] = [score.at_end for score in declared]
+        self.control["kinds_cost"] = math.log2(max(len(kinds), 1))
+        for name in ("idle", "max_age", "max_sessions"):
+            self.control[name] = getattr(settings, name)
+        self.control["wake_now"], self.control["compact_events"] = math.inf, NEVER
+        self.totals["alarm"], self.totals["false_incidents"] = (
+            -math.log2(settings.false_alarms),
+            settings.false_incidents,
+        )
+        self.totals["learning"], self.totals["workers"] = True, 1
+        self._settle()
+        self._load_lanes({})
+        self._run = bound(_loop_for(tuple(signals)), *self._arguments(Rows.closing([], 0)))
+
+    def _arguments(self, rows: Rows) -> tuple[Any, ...]:
+        return self.arrays, self.table.arrays, self.counts.tree, tuple(signal.own for signal in self.signals), rows
 
     def run(self, rows: Rows) -> int:
-        automaton = self.automaton.arrays if self.automaton else _NO_AUTOMATON
-        return self._run(self.watch, self.counts.tree, self.norms, automaton, rows)
+        """Run the loop until it has a reason to stop, and return that."""
+        return int(self._run(*self._arguments(rows)))
 
-    def seat(self, keys: Column) -> Array:
-        """A session row for each of the column's values."""
-        rows = self.slots.rows(keys)
-        if (needed := len(self.slots.keys_by_row)) > len(self.watch.sessions):
-            self._make_room(needed)
-        return rows
+    def _settle(self) -> None:
+        """Work out what follows from the settings and the totals."""
+        per_event = ~self.scores["at_end"] & (np.arange(len(self.scores)) < len(self.owners))
+        sessions = _HORIZON / self._settings.false_alarms
+        self.scores["histogram"]["horizon"] = np.where(per_event, _EVENTS_A_SESSION * sessions, sessions)
+        derive_bits(self.control, self.totals)
 
-    def _make_room(self, needed: int) -> None:
-        """Rows take no memory until they are used, but a copy does. So the last one is made long before the limit."""
-        size = max(self._settings.max_sessions, needed) * 9 // 8 + 64
-        while size // 4 >= max(needed, 256):
-            size //= 4
-        self.watch = self.watch._replace(
-            sessions=enlarged(self.watch.sessions, size), heap=enlarged(self.watch.heap, size + 1)
+    def switch_off(self, score: str) -> None:
+        """Have one score count for nothing, to measure what it earns."""
+        self.scores["cost"][self.score_names.index(score)] = math.inf
+
+    def grow_lanes(self) -> None:
+        self.table.grow_lanes()
+        for signal in self.signals:
+            signal.grow_lanes(len(self.table.arrays.lanes))
+
+    def is_provisional(self, symbol: int) -> bool:
+        return bool(self.provisional.get(symbol, -1) > self.totals["events"])
+
+    def make_provisional(self, symbol: int) -> None:
+        """It stays so until the window holds nothing from before it."""
+        self.provisional[symbol] = int(self.totals["events"]) + self._settings.window
+
+    def use_automaton(self, automaton: Pdfa | None) -> None:
+        self.automaton = automaton
+        for signal in self.signals:
+            signal.use_automaton(automaton, self.totals, self.table, self.counts.tree)
+
+    def forget_ends(self) -> None:
+        """Sessions that looked over were only pausing, as a device does between two rounds."""
+        self.totals["resumed_known"] = self.totals["resumed"]
+        self.totals["ended"] = self.totals["longest"] = 0
+        for signal in self.signals:
+            signal.forget_ends()
+
+    def fold(self, sources: Sequence[int] | Array, target: int) -> None:
+        """Make it as if some symbols had always been another."""
+        becomes, rows = self.symbols.note_fold(sources, target), self.table.open_rows()
+        sessions, numbers = self.table.arrays.sessions, self.table.lanes_of(rows)
+        lanes = self.table.arrays.lanes[numbers]
+        lanes["context"] = self._fold_model(becomes, lanes["context"])
+        fold_tallies(lanes, becomes)
+        self.table.arrays.lanes[numbers] = lanes
+        sessions["opening"][rows], sessions["related"][rows] = (
+            becomes[sessions["opening"][rows]],
+            becomes[sessions["related"][rows]],
         )
 
-    def unseat(self, rows: Array) -> None:
-        """Free those of the rows that hold no open session."""
-        self.slots.free(list(set(rows[~self.watch.sessions["open"][rows]].tolist())))
-
-    def open_rows(self) -> Array:
-        """The open sessions, stalest first."""
-        rows = np.flatnonzero(self.watch.sessions["open"][: len(self.slots.keys_by_row)]).astype(np.int32)
-        return rows[np.argsort(self.watch.sessions["touched"][rows])]
-
-    def consult(self, automaton: Pdfa | None) -> None:
-        """Take this automaton's likelihood as a signal, in the open sessions too, if it is a clean description."""
-        if automaton is not None and _stray_edges(automaton) > _MOST_STRAYS:
-            automaton = None
-        self.automaton, rows = automaton, self.open_rows()
-        self.watch.sessions["state"][rows] = NO_STATE
-        if automaton is not None:
-            self.head["automaton_ends"] = self.head["ended"] / max(self.head["ended"] + self.head["open"], 1)
-            rejoin_automaton(self.counts.tree, automaton.arrays, self.watch.sessions, rows, np.zeros(1000, np.int32))
-
-    def pardon(self) -> None:
-        """A surge has turned out to be drift: its open stretches are normal after all, and are learned late."""
-        rows = self.open_rows()
-        for row in rows[self.watch.sessions["held"][rows]]:
-            session = self.watch.sessions[row]
-            session["suspect"], session["held"], session["excused"] = False, False, True
-            session["calm"] = RECENT
-            session["peak"] = session["evidence"] = 0
-            relearn(self.counts.tree, session["last"], session["since"], True)
-
-    def fold(self, source: int, target: int, rows: Array) -> None:
-        """Fold two symbols in all that is learned, and in the sessions of `rows`."""
-        sessions = self.watch.sessions[rows]
-        sessions["context"] = self.counts.fold(source, target, sessions["context"])
-        fold_tallies(sessions, source, target)
-        self.watch.sessions[rows] = sessions
-        fold_tallies(self.norms.prototypes, source, target)
-        # How many of the two together a session holds, and how they are timed, is not known from each alone.
-        self.norms.usage[target] = np.zeros((), USAGE)
-        self.norms.waits[target] = np.zeros((), WAIT)
+    def _fold_model(self, becomes: Array, contexts: Array) -> Array:
+        sources = np.flatnonzero(becomes[: START - 1] != np.arange(len(becomes) + START - 1))
+        if not len(sources):
+            return contexts
+        endings = self.table.arrays.endings
+        for name in ("stops", "continued"):
+            np.add.at(endings[name], becomes[sources], endings[name][sources])
+        clear(endings, sources)
+        self.provisional = {symbol: until for symbol, until in self.provisional.items() if becomes[symbol] == symbol}
+        for signal in self.signals:
+            signal.fold(becomes, np.union1d(sources, becomes[sources]))
+        return self.counts.fold(becomes, contexts)
 
     def learned(self) -> State:
         """The model, with no session standing on it."""
         counts = Counts(1, 1)
         counts.restore(self.counts.state())
-        release_all(counts.tree, self.watch.sessions["context"][self.open_rows()])
-        return self._model(counts)
+        release_all(counts.tree, self.table.arrays.lanes["context"][self.table.open_lanes()])
+        return {"tree": counts.state(), "baselines": self._baselines(), "folds": self.symbols.folds}
 
-    def roll_back(self, learned: State, folds: list[list[int]]) -> None:
+    def roll_back(self, learned: State) -> None:
         """Go back to an earlier model, and make in it the folds that have come since."""
-        self._restore_model(learned)
-        for source, target in folds:
-            self.fold(source, target, np.zeros(0, np.int32))
-        rows, done = self.open_rows(), 0
-        while (done := rejoin_tree(self.counts.tree, self.watch.sessions, rows, done)) < len(rows):
+        self._load_model(learned["tree"], learned["baselines"])
+        self._fold_model(self.symbols.folds_since(learned["folds"]), np.zeros(0, np.int32))
+        rows, sessions, done = self.table.open_rows(), self.table.arrays.sessions, 0
+        lanes, partial = self.table.lanes_of(rows), np.repeat(sessions["partial"][rows], sessions["lanes"][rows])
+        while (done := _rejoin(self.counts.tree, self.table.arrays.lanes, lanes, partial, done)) < len(lanes):
             self.counts.grow()
+        sessions["since"][rows], self.table.arrays.expired["end"] = 0, -1
+        self._load_lanes({})
+
+    def replace_sessions(self, keys: list[str], sessions: Array, lanes: Array) -> None:
+        """Hold just these sessions. The tree must hold their contexts already."""
+        self.table.replace(keys, sessions, lanes)
+        self.totals["open"] = len(keys)
+        self._load_lanes({})
 
     def abandon(self) -> None:
         """Drop the open sessions and the clock, with no verdict, so as to read other input by what was learned."""
-        release_all(self.counts.tree, self.watch.sessions["context"][self.open_rows()])
-        self.slots, self.watch = Slots(), self.watch._replace(sessions=np.zeros(0, SESSION), heap=np.zeros(1, np.int32))
-        self.head["open"], self.head["learning"] = 0, True
-        self.reset_clock()
+        release_all(self.counts.tree, self.table.arrays.lanes["context"][self.table.open_lanes()])
+        self.replace_sessions([], *self.table.copy_of(np.zeros(0, np.int32)))
+        self.totals["learning"] = True
+        self.begin_input()
 
-    def reset_clock(self) -> None:
-        """The next input is other input: its times have nothing to do with those so far."""
-        self.clock["wall"], self.clock["voters"], self.clock["last_event"] = np.nan, 0, self.clock["now"]
-        self.clock["ticked"], self.head["lull"] = self.clock["now"], False
-        self.watch.expired[:] = 0
+    def begin_input(self) -> None:
+        """What comes next has nothing to do with the times and the rate of what has come."""
+        self.table.restart_clock()
+        self.totals["input_now"], self.totals["input_begun"] = self.table.clock["now"], self.totals["begun"]
 
-    def _model(self, counts: Counts) -> State:
+    def _baselines(self) -> State:
+        histograms = self.scores["histogram"]
         return {
-            "tree": counts.state(),
-            "norms": {name: _sparse(array) for name, array in self.norms._asdict().items()},
-            "usual": {name: self.head[name].item() for name in _USUAL},
+            "usual": {name: self.totals[name].item() for name, _ in USUAL},
+            "pauses": self.table.dump_pauses(),
+            "provisional": [list(item) for item in self.provisional.items()],
+            "calibration": {name: columns_of(histograms[at : at + 1]) for at, name in enumerate(self.score_names)},
+            "signals": {signal.name: signal.dump() for signal in self.signals},
         }
 
-    def _restore_model(self, model: State) -> None:
-        depth = int(model["tree"]["head"]["depth"][0])
+    def _load_model(self, tree: State, baselines: State) -> None:
+        depth = int(tree["head"]["depth"][0])
         if depth != self._settings.depth:
             raise SettingError(
                 f"the stored model has a depth of {depth}: pass --depth {depth}, or use a new state folder"
             )
-        self.counts.restore(model["tree"])
+        self.counts.restore(tree)
         self.counts.resize(self._settings.window)
-        self.norms = _new_norms()
-        for name, array in self.norms._asdict().items():
-            array[model["norms"][name]["rows"]] = model["norms"][name]["values"]
-        self._tune_tails()
-        for name, value in model["usual"].items():
-            self.head[name] = value
+        fill(self.arrays.totals, baselines["usual"])
+        self.table.load_pauses(baselines["pauses"])
+        self.provisional = dict(baselines["provisional"])
+        known = {signal for signal in self.signals if signal.load(baselines["signals"].get(signal.name))}
+        clear(histograms := self.scores["histogram"])
+        for at, name in enumerate(self.score_names):
+            if name == COMBINED or self.owners[at][0] in known:
+                fill(histograms[at : at + 1], baselines["calibration"].get(name, {}))
+        self._settle()
 
-    def state(self) -> State:
-        """Sessions are stored in a fixed order and by column, and without what their rows held before."""
-        rows, sessions = self.open_rows(), self.watch.sessions
-        columns = {name: _narrow(sessions[name][rows]) for name in SESSION.names or () if name not in _LISTS}
-        columns["due"][columns["place"] == 0] = 0
-        for name, used in _LISTS.items():
-            mask = _in_use(name, columns[used])
-            columns[name] = sessions[name][rows, : mask.shape[1]][mask]
-        clock = self.watch.clock.copy()
-        clock["rows"] = np.searchsorted(columns["touched"], clock["heard"])
+    def _load_lanes(self, tables: State) -> None:
+        lanes = self.table.open_lanes()
+        for signal in self.signals:
+            signal.load_lanes(tables.get(signal.name, {}), lanes, len(self.table.arrays.lanes))
+
+    def dump(self) -> State:
+        """Its sections of the stored state."""
+        lanes = self.table.open_lanes()
         return {
-            "model": self._model(self.counts),
-            "progress": {name: self.head[name].item() for name in _PROGRESS},
-            "clock": clock,
-            "expired": _sparse(self.watch.expired),
-            "keys": [self.slots.keys_by_row[row] for row in rows.tolist()],
-            "sessions": columns,
+            "tree": self.counts.state(),
+            "totals": {name: self.totals[name].item() for name, _ in COUNTED},
+            "symbols": self.symbols.dump(),
+            "sources": [list(item) for item in sorted(self.source_names.items())],
+            "sessions": self.table.dump(),
+            "lanes": {signal.name: signal.dump_lanes(lanes) for signal in self.signals},
+            "baselines": self._baselines(),
         }
 
-    def restore(self, state: State) -> None:
-        self._restore_model(state["model"])
-        for name, value in state["progress"].items():
-            self.head[name] = value
-        self.watch.clock[:] = state["clock"]
-        self.watch.expired[state["expired"]["rows"]] = state["expired"]["values"]
-        self.slots, columns = Slots(state["keys"]), state["sessions"]
-        self._make_room(len(self.slots))
-        sessions = self.watch.sessions[: len(self.slots)]
-        for name, column in columns.items():
-            if name in _LISTS:
-                mask = _in_use(name, columns[_LISTS[name]])
-                sessions[name][:, : mask.shape[1]][mask] = column
-            else:
-                sessions[name] = column
-        timed = np.flatnonzero(sessions["place"])
-        self.watch.heap[sessions["place"][timed]], self.watch.heap[0] = timed, len(timed)
+    def load(self, state: State, automaton: Pdfa | None) -> None:
+        fill(self.arrays.totals, state["totals"])
+        self.symbols.load(state["symbols"])
+        self.source_names = dict(state["sources"])
+        self.use_automaton(automaton)
+        self._load_model(state["tree"], state["baselines"])
+        self.table.load(state["sessions"])
+        self._load_lanes(state["lanes"])
 
 
-def _new_norms() -> Norms:
-    return Norms(
-        np.zeros(SIGNALS + 1, TAIL),
-        np.zeros(MAX_SYMBOLS, USAGE),
-        np.zeros(PROTOTYPES, PROTOTYPE),
-        np.zeros(STEPS, STEP),
-        np.zeros(MAX_SYMBOLS, WAIT),
-        np.zeros(MAX_SYMBOLS, BURST),
-        np.zeros(RELAPSES, RELAPSE),
-    )
+@cache
+def _loop_for(signals: tuple[type[Signal], ...]) -> Any:
+    """Other signals than the usual ones are compiled in each process, as the cache could not tell when they change."""
+    return loop.run if signals == SIGNALS else afresh(loop.run)
 
 
-def _stray_edges(automaton: Pdfa) -> int:
-    """Edges that a busy state has had only once or twice. Where there are many, there are more to come, and a step
-    without an edge is no news."""
-    weight, escape = automaton.weight, np.repeat(automaton.escape, np.diff(automaton.first))
-    return int(np.count_nonzero((weight > 0) & (weight < np.minimum(0.03, 4 * escape))))
+@lean
+def _rejoin(tree: Tree, lanes: Array, numbers: Array, partial: Array, done: int) -> int:
+    """Put lanes onto a tree that they did not start on, by the events that they remember.
 
-
-def _sparse(array: Array) -> State:
-    """The rows that are not all zero."""
-    rows = np.flatnonzero(array.view(np.uint8).reshape(len(array), -1).any(axis=1))
-    return {"rows": rows, "values": array[rows]}
-
-
-def _narrow(column: Array) -> Array:
-    """Integers in the smallest type that holds them, which halves the memory that a checkpoint needs."""
-    if column.dtype.kind != "i" or not len(column):
-        return column
-    return column.astype(np.min_scalar_type(min(column.min(), -1 - column.max())))
-
-
-def _in_use(name: str, used: Array) -> Array:
-    """No wider than the longest list."""
-    mask: Array = np.arange(min(SESSION[name].shape[0], int(used.max(initial=0)))) < used[:, None]
-    return mask
+    Returns how many are done, which is fewer than all if the tree must grow.
+    """
+    for i in range(done, len(numbers)):
+        if len(tree.nodes) - tree.head[0].live < (RECENT + 2) * (tree.head[0].depth + 1):
+            return i
+        lane = lanes[numbers[i]]
+        lane.context, lane.last = BEGINNING if lane.events <= RECENT and not partial[i] else ROOT, -1
+        tree.nodes[lane.context].holders += 1
+        for number in range(max(0, lane.events - RECENT), lane.events):
+            skip(tree, lane, child(tree, lane.context, lane.recent[number % RECENT]))
+    return len(numbers)

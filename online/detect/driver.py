@@ -1,185 +1,223 @@
 """Runs the detector's loop over a batch, deals with whatever it stops for, and turns its verdicts into records."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
 from itertools import count, repeat
 from typing import Any, Literal
 from zlib import crc32
 
 import numpy as np
 
-from offbeat.online.automata.pdfa import NO_STATE
-from offbeat.online.batch import KEYLESS, LAST, NOTHING, Batch
-from offbeat.online.detect import layout
-from offbeat.online.detect.desk import Desk
+from offbeat.online.alerts.notices import InputEnded, Lull, SilenceOver
+from offbeat.online.batch import FIRST, KEYLESS, LAST, NOTHING, Batch, Column
+from offbeat.online.detect import arrays
+from offbeat.online.detect.arrays import CUT, Rows
 from offbeat.online.detect.detector import Detector
-from offbeat.online.detect.explain import Finding, known
-from offbeat.online.detect.layout import CUT, Rows
-from offbeat.online.detect.policy import Ruling
+from offbeat.online.detect.findings import KEYLESS_MARK, known
+from offbeat.online.detect.rulings import Rulings
 from offbeat.online.jit import Array
 from offbeat.online.records import EventScore, Output, SessionScore, Where
+from offbeat.online.sessions.tally import RECENT
 from offbeat.online.settings import Settings
+from offbeat.online.signals.step import EVENT_JOB
 from offbeat.online.state import State
-from offbeat.online.symbols import Vocabulary
+from offbeat.online.symbols import OTHER, Vocabulary
 
 Scores = Literal["none", "sessions", "events"]
 
-_CROWD = 500
+_CROWD, _RARE_END = 500, 0.02
 _GOLDEN = (5**0.5 - 1) / 2
+_TIDY_EVERY = 1 << 16
+"""After each so many rows, names that are no longer used are freed if room is short."""
+_MOST_SOURCES = 100_000
 
 
 class Driver:
+    """Feeds batches to a detector."""
+
     def __init__(
         self,
         settings: Settings,
         vocabulary: Vocabulary,
         scores: Scores,
+        detector: Detector,
+        rulings: Rulings,
         *,
         on_change: Callable[[], None],
         on_compact: Callable[[], None],
     ) -> None:
-        """`on_change` is called when a fold or a drift changes what is normal, `on_compact` at `compact_events`."""
+        """`on_change` is called when a fold changes what is normal, and `on_compact` when a compaction is due."""
         self._settings, self._vocabulary, self._scores = settings, vocabulary, scores
+        self._detector, self._rulings, self._control = detector, rulings, detector.control
         self._on_change, self._on_compact = on_change, on_compact
-        self.detector = Detector(settings)
-        self.desk = Desk(settings, self.detector)
-        self._head = self.detector.head
-        self.folds: list[list[int]] = []
-        self.evicted = self._verdicts = 0
-        self._source = ""
+        self.evicted = self._records = self._rows = 0
+        self._origin = ""
         self._closed: list[Array] = []
 
     def feed(self, batch: Batch, out: Output) -> None:
-        seats = self.detector.seat(batch.keys)
-        sessions, keys = seats.take(batch.keys.codes), _hashes(batch)
-        times, flags = np.array(batch.times, np.float64), np.array(batch.flags, np.uint8) & np.uint8(KEYLESS - 1)
+        table, names = self._detector.table, self._vocabulary.names
+        keys, flags = _keys_and_flags(batch)
+        seats = table.rows_for(keys)
+        sessions, hashes, times = seats.take(keys.codes), _hashes(keys), np.array(batch.times, np.float64)
         start = 0
         while start < len(batch):
-            ids, folds = self._vocabulary.encode(batch.symbols[start:])
-            self.detector.omens.read(self._vocabulary.names)
+            ids, folds = self._vocabulary.encode(batch.symbols[start : start + _TIDY_EVERY - self._rows % _TIDY_EVERY])
             for source, target in folds:
-                self.folds.append([source, target])
-                self.detector.fold(source, target, self.detector.open_rows())
-                self._on_change()
-            span = slice(start, start + len(ids))
+                self.fold([source], target)
+            span, ids = slice(start, start + len(ids)), np.ascontiguousarray(ids, np.int32)
             if self._settings.end:
-                ends = [symbol for symbol, name in enumerate(self._vocabulary.names) if name in self._settings.end]
-                flags[span][np.isin(ids, ends)] |= LAST
-            ids = np.ascontiguousarray(ids, np.int32)
-            self._drive(
-                Rows(sessions[span], keys[span], ids, times[span], flags[span], np.empty(len(ids))), out, batch, start
+                flags[span][np.isin(ids, [at for at, name in enumerate(names) if name in self._settings.end])] |= LAST
+            levels = self._detector.symbols.levels(names, ids, None if batch.levels is None else batch.levels[span])
+            sources = np.zeros(len(ids), np.uint32) if batch.sources is None else self._sources(batch.sources[span])
+            rows = Rows(
+                sessions[span], hashes[span], sources, ids, levels, times[span], flags[span], np.empty(len(ids))
             )
-            start = span.stop
+            self._drive(rows, out, batch, start)
+            start, self._rows = span.stop, self._rows + len(ids)
+            if self._rows % _TIDY_EVERY == 0:
+                self._tidy()
         if len(batch):
-            self._source = batch.origins.text(-1)
-        self._unseat(seats)
+            self._origin = batch.origins.text(-1)
+        self._free(seats)
+
+    def fold(self, sources: Sequence[int] | Array, target: int) -> None:
+        self._detector.fold(sources, target)
+        self._on_change()
 
     def fire_timers(self, out: Output) -> None:
         self._close([], 0, out)
 
     def close_all(self, out: Output, *, complete: bool) -> None:
-        rows = self.detector.open_rows()
-        opened = self.detector.watch.sessions["opened"][rows]
-        # Each verdict teaches the next. Sessions of one age are alike, so a crowd of them is taken in mixed order.
-        order = opened * _GOLDEN % 1 if len(rows) > _CROWD else opened
+        """The input has ended. A key that is silent now has not come back."""
+        rows, sessions = self._detector.table.open_rows(), self._detector.table.arrays.sessions
+        opened, sessions["silent"][rows] = sessions["opened"][rows], False
+        order = opened
+        if len(rows) > _CROWD:
+            # Each verdict teaches the next. So a crowd is taken in mixed order, as sessions of one age are alike, and
+            # those with rare last events come once the usual ends are known.
+            lanes, own = self._detector.table.arrays.lanes, sessions["lane"][rows]
+            last = lanes["recent"][own, (lanes["events"][own] - 1) % RECENT]
+            rare = np.bincount(last)[last] < _RARE_END * len(rows)
+            order = (opened * _GOLDEN % 1 + rare) / (1 + rare)
         self._close(rows[np.argsort(order, kind="stable")], LAST if complete else CUT, out)
-        self.desk.end_input(out)
+        self._rulings.tell(InputEnded(), out)
 
-    def state(self) -> State:
-        return {
-            "detector": self.detector.state(),
-            "desk": self.desk.state(),
-            "verdicts": self._verdicts,
-            "evicted": self.evicted,
-            "folds": list(self.folds),
-            "source": self._source,
-        }
+    def dump(self) -> State:
+        return {"records": self._records, "rows": self._rows, "evicted": self.evicted, "origin": self._origin}
 
-    def restore(self, state: State) -> None:
-        self.detector.restore(state["detector"])
-        self.desk.restore(state["desk"])
-        self._verdicts, self.evicted = state["verdicts"], state["evicted"]
-        self.folds, self._source = list(state["folds"]), state["source"]
+    def load(self, state: State) -> None:
+        self._records, self._rows = state["records"], state["rows"]
+        self.evicted, self._origin = state["evicted"], state["origin"]
+
+    def _sources(self, column: Column) -> Array:
+        hashes = _hashes(column)
+        distinct, rows = np.unique(hashes, return_index=True)
+        names = self._detector.source_names
+        for source, row in zip(distinct.tolist(), rows.tolist(), strict=True):
+            if source and source not in names:
+                names[source] = column.text(row)
+        return hashes
+
+    def _tidy(self) -> None:
+        detector, vocabulary = self._detector, self._vocabulary
+        if len(detector.source_names) > _MOST_SOURCES:
+            used = set(detector.table.arrays.lanes["source"][detector.table.open_lanes()].tolist())
+            detector.source_names = {source: name for source, name in detector.source_names.items() if source in used}
+        if vocabulary.full and OTHER in vocabulary.names and detector.totals["learning"]:
+            self._free_symbols(vocabulary.names.index(OTHER))
+
+    def _free_symbols(self, other: int) -> None:
+        """Whatever has left the window becomes OTHER, and its id is free for a new name."""
+        detector, unused = self._detector, np.ones(len(self._vocabulary.names), np.bool_)
+        symbols = detector.counts.tree.nodes["symbol"][detector.counts.events(self._settings.window)["leaf"]]
+        unused[symbols[symbols >= 0]] = unused[other] = False
+        if len(ids := np.flatnonzero(unused)):
+            if len(live := np.setdiff1d(ids, detector.symbols.folded_away())):
+                self.fold(live, other)
+            detector.symbols.note_freed(ids)
+            self._vocabulary.forget(ids.tolist())
 
     def _close(self, sessions: Array | list[int], flag: int, out: Output) -> None:
         rows = Rows.closing(sessions, flag)
         self._drive(rows, out)
-        self._unseat(rows.sessions)
+        self._free(rows.sessions)
 
-    def _unseat(self, seats: Array) -> None:
+    def _free(self, seats: Array) -> None:
         """Free rows only between batches: until then, a key that has ended may come again under the same row."""
-        self.detector.unseat(np.concatenate([seats, *self._closed]))
+        self._detector.table.free(np.concatenate([seats, *self._closed]))
         self._closed.clear()
 
     def _drive(self, rows: Rows, out: Output, batch: Batch | None = None, start: int = 0) -> None:
-        detector, head = self.detector, self._head
-        head["at"], head["timed"] = 0, False
-        told = 0
+        detector, rulings, told = self._detector, self._rulings, 0
+        self._control["at"], self._control["heard"] = 0, False
         while True:
             stop = detector.run(rows)
-            if stop in (layout.DONE, layout.VERDICTS_FULL, layout.CROWDED):
+            if stop in (arrays.DONE, arrays.VERDICTS_FULL, arrays.CROWDED):
                 told = self._collect(rows, told, out)
             match stop:
-                case layout.DONE:
+                case arrays.DONE:
                     return
-                case layout.ALERT:
-                    finding = Finding(detector, self._vocabulary.names)
-                    if self.desk.rule(finding, partial(self._where, batch, start), out) == Ruling.ADOPT:
-                        head["next_state"] = NO_STATE
-                        self._on_change()
-                case layout.TREE_FULL:
+                case arrays.FOUND:
+                    rulings.rule(self._vocabulary.names, *self._where(batch, start), out)
+                case arrays.TREE_FULL:
                     detector.counts.grow()
-                case layout.CROWDED:
+                case arrays.LANES_FULL:
+                    detector.grow_lanes()
+                case arrays.CROWDED:
                     self._evict(out)
-                case layout.COMPACT:
+                case arrays.COMPACT:
                     self._on_compact()
-                case layout.WAKE:
-                    self.desk.wake(out)
-                case layout.LULL:
-                    self.desk.lull(out)
-                case layout.LULL_OVER:
-                    self.desk.lull_over(out)
+                case arrays.WAKE:
+                    rulings.tell(None, out)
+                case arrays.ENDED_TOO_SOON:
+                    detector.forget_ends()
+                    self._on_change()
+                case arrays.LULL:
+                    rulings.tell(Lull(float(detector.table.clock["now"] - detector.table.clock["last_event"])), out)
+                case arrays.LULL_OVER:
+                    rulings.tell(Lull(None), out)
+                case arrays.SILENCE_OVER:
+                    rulings.tell(SilenceOver(detector.table.slots.keys_by_row[detector.step["row"]]), out)
 
     def _evict(self, out: Output) -> None:
         """Close the stalest hundredth of the sessions, without blame."""
-        position = self._head["at"], self._head["timed"]
-        stalest = self.detector.open_rows()[: 1 + self._settings.max_sessions // 100]
+        position = self._control["at"], self._control["heard"]
+        stalest = self._detector.table.open_rows()[: 1 + self._settings.max_sessions // 100]
         self.evicted += len(stalest)
         self._drive(Rows.closing(stalest, CUT), out)
-        self._head["at"], self._head["timed"] = position
+        self._control["at"], self._control["heard"] = position
 
-    def _where(self, batch: Batch | None, start: int) -> Where:
-        """The row in hand. For what a timer or the end of input raised, only the source of the row before."""
-        head = self._head
-        row = start + int(head["at"]) - (head["job"] != layout.EVENT_JOB)
-        time = known(head["moment"])
+    def _where(self, batch: Batch | None, start: int) -> tuple[Where, str | None]:
+        """The row in hand, and its detail. For what a timer or the end of input raised, only the last row's origin."""
+        step = self._detector.step
+        row, time = start + int(self._control["at"]) - int(step["job"] != EVENT_JOB), known(step["time"])
         if batch is None or row < 0:
-            return Where(self._source, time=time)
-        if not head["own_end"]:
-            return Where(batch.origins.text(row), time=time)
-        text = batch.raw.text(row) if batch.raw is not None and batch.raw.codes[row] != NOTHING else None
-        return Where(batch.origins.text(row), int(batch.lines[row]) or None, time, text)
+            return Where(self._origin, time=time), None
+        if not self._control["own_end"]:
+            return Where(batch.origins.text(row), time=time), None
+        where = Where(batch.origins.text(row), int(batch.lines[row]) or None, time, _text(batch.raw, row))
+        return where, _text(batch.details, row)
 
     def _collect(self, rows: Rows, told: int, out: Output) -> int:
         """Turn the verdicts so far into records, among those of the rows from `told` on. Returns the next row."""
-        head, keys = self._head, self.detector.slots.keys_by_row
-        verdicts, at = self.detector.watch.verdicts[: head["verdicts"]], int(head["at"])
-        head["verdicts"] = 0
-        first, self._verdicts = self._verdicts + 1, self._verdicts + len(verdicts)
+        control, keys = self._control, self._detector.table.slots.keys_by_row
+        verdicts, at = self._detector.arrays.verdicts[: control["verdicts"]], int(control["at"])
+        control["verdicts"] = 0
         if len(verdicts):
             self._closed.append(verdicts["row"].astype(np.int32))
+            verdicts = verdicts[~verdicts["keyless"]] if verdicts["keyless"].any() else verdicts
+        first, self._records = self._records + 1, self._records + len(verdicts)
         if self._scores == "none":
             return at
         fields = (_listed(verdicts[name]) for name in ("events", "ended", "bits", "p", "anomalous", "time"))
         owners = map(keys.__getitem__, verdicts["row"].tolist())
         scores: list[EventScore | SessionScore] = list(map(SessionScore, count(first), owners, *fields))
         if self._scores == "events":
-            real = told + np.flatnonzero(rows.symbols[told:at] != NOTHING)
-            numbers = range(int(head["events"]) - len(real) + 1, int(head["events"]) + 1)
+            real, events = told + np.flatnonzero(rows.symbols[told:at] != NOTHING), int(self._detector.totals["events"])
+            numbers = range(events - len(real) + 1, events + 1)
             columns = (column[real].tolist() for column in (rows.sessions, rows.symbols, rows.bits))
             names = self._vocabulary.names
             scores += [
-                EventScore(number, keys[row], names[symbol], bits)
+                EventScore(number, keys[row].removeprefix(KEYLESS_MARK), names[symbol], bits)
                 for number, row, symbol, bits in zip(numbers, *columns, strict=True)
             ]
             order = np.argsort(np.concatenate([verdicts["after"] + 0.5, numbers]), kind="stable")
@@ -188,15 +226,28 @@ class Driver:
         return at
 
 
-def _hashes(batch: Batch) -> Array:
-    """For each row with a time, a hash of its key that is the same in every process. Only the clock needs it."""
-    timed, values = ~np.isnan(batch.times), batch.keys.values
-    if not timed.any():
-        return np.zeros(len(batch), np.uint32)
-    encoded = map(str.encode, values, repeat("utf-8"), repeat("replace"))
-    hashes = np.fromiter(map(crc32, encoded, repeat(1)), np.uint32, len(values))
-    masked: Array = hashes.take(batch.keys.codes) * timed
-    return masked
+def _keys_and_flags(batch: Batch) -> tuple[Column, Array]:
+    """A line with no key is judged as a whole session of one event."""
+    keys, flags = batch.keys, np.array(batch.flags, np.uint16)
+    if not len(rows := np.flatnonzero(flags & KEYLESS)):
+        return keys, flags
+    flags[rows[batch.flags[rows] & FIRST == 0]] |= FIRST | LAST
+    used, places = np.unique(keys.codes[rows], return_inverse=True)
+    codes = keys.codes.copy()
+    codes[rows] = len(keys.values) + places
+    return Column([*keys.values, *(KEYLESS_MARK + keys.values[code] for code in used.tolist())], codes), flags
+
+
+def _hashes(column: Column) -> Array:
+    """For each row, a hash of its text that is the same in every process, or 0 if it has none."""
+    encoded = map(str.encode, column.values, repeat("utf-8"), repeat("replace"))
+    hashes = np.zeros(len(column.values) + 1, np.uint32)
+    hashes[:-1] = np.fromiter(map(crc32, encoded, repeat(1)), np.uint32, len(column.values))
+    return hashes.take(column.codes)
+
+
+def _text(column: Column | None, row: int) -> str | None:
+    return None if column is None or column.codes[row] == NOTHING else column.text(row)
 
 
 def _listed(column: Array) -> list[Any]:

@@ -1,4 +1,4 @@
-"""Counts that travel: taken out of one tree, grafted into another, and taken back from it exactly."""
+"""Takes counts out of one tree, adds them to another, and takes them back from it exactly."""
 
 from typing import NamedTuple
 

@@ -1,73 +1,71 @@
-"""The engine of one worker among several.
+"""One worker among several: an engine, what it holds of its peers, and its notes for worker 0.
 
-Its window holds its own keys' events. Its tree also counts each peer's latest *share*: all that the peer's own window
-holds, under a version. A newer share takes the place of the one before, and any other is ignored. So a repeat cannot
-count twice, a lost share is made good by the next, and what a peer forgets or withdraws goes here too.
-
-Like the engine it is deterministic, with lessons, shares, automata and notes as further inputs.
+Like the engine it is deterministic, with vocabulary updates, shares, automata and notes as further inputs.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
 
+from offbeat.online.automata.pdfa import Pdfa
 from offbeat.online.batch import ACCEPT, FIRST, NOTHING, REJECT, Batch
 from offbeat.online.commands import Accept, Command
 from offbeat.online.detect.driver import Scores
-from offbeat.online.detect.layout import WARM_STRETCHES
-from offbeat.online.engine import ALERT_OR_CAUSE, Engine
-from offbeat.online.errors import InputError
+from offbeat.online.engine import Engine
 from offbeat.online.jit import Array
 from offbeat.online.records import Output, Status, StringVerdict
 from offbeat.online.settings import Settings
-from offbeat.online.sharing import deal, norms
-from offbeat.online.sharing.agreed import Agreed, Lesson, fold_table
-from offbeat.online.sharing.bureau import Branch, Bureau, Note
-from offbeat.online.sharing.deal import Hand
-from offbeat.online.sharing.echoes import Echoes
-from offbeat.online.sharing.grams import Graft, Grams, graft, grams_of, retract
-from offbeat.online.sharing.norms import Loan
+from offbeat.online.sharing import repartition
+from offbeat.online.sharing.notes import Note, NoteReader, NoteWriter, StreamProgress
 from offbeat.online.sharing.partitions import Place
-from offbeat.online.sharing.samples import Sampler
-from offbeat.online.state import State
+from offbeat.online.sharing.peers import Peers
+from offbeat.online.sharing.repartition import WindowSlice
+from offbeat.online.sharing.samples import as_sample, pool_samples
+from offbeat.online.sharing.vocabulary import SharedVocabulary, VocabularyUpdate
+from offbeat.online.state import FORMAT, State
+from offbeat.online.symbols import fold_table
 
 _IDS_AN_EPOCH = 10**13
 
 
-class Peer(NamedTuple):
-    version: int
-    judged: int
-    graft: Graft
-    loan: Loan
+class Member:
+    """Judges its own keys by what all workers have learned. It can stand wherever a daemon has an `Engine`."""
 
-
-class Member(Engine):
-    vocabulary: Agreed
-
-    def __init__(self, settings: Settings, vocabulary: Agreed, place: Place, *, scores: Scores = "sessions") -> None:
+    def __init__(
+        self, settings: Settings, vocabulary: SharedVocabulary, place: Place, *, scores: Scores = "sessions"
+    ) -> None:
         """The window and the node budget in `settings` are the whole stream's."""
-        self.place, self._budget = place, settings.max_nodes
-        parts = {name: -(-getattr(settings, name) // place.workers) for name in ("window", "max_nodes")}
-        super().__init__(msgspec.structs.replace(settings, **parts), vocabulary, scores=scores)
-        self.compacts_itself, self.detector = False, self._detector
-        self._desk = self._driver.desk = self.branch = Branch(self.settings, self.detector, place, self._post)
-        self._compactor = self._sampler = Sampler(self.detector, self._compactor._algorithm, self.settings.max_nodes)
-        self.bureau = Bureau(settings)
-        self._echoes = Echoes()
-        self.peers: dict[int, Peer] = {}
+        self.place, self.vocabulary, self._budget = place, vocabulary, settings.max_nodes
+        parts = {
+            name: max(-(-getattr(settings, name) // place.workers), least)
+            for name, least in (("window", 100), ("max_nodes", 1000))
+        }
+        self.settings, self.writer = msgspec.structs.replace(settings, **parts), NoteWriter(place, self._post)
+        self.engine = Engine(self.settings, vocabulary, scores=scores, listener=self.writer)
+        self.engine.compacts_itself, self.detector = False, self.engine.detector
+        self.detector.totals["workers"] = place.workers
+        self.reader, self.peers = NoteReader(self.engine.alerting), Peers(self.detector, vocabulary.present)
         self.unsent: list[Note] = []
         """Notes for worker 0. The caller removes those that it has delivered."""
         self.era = 0
         """Counts rollbacks. Shares, samples and automata hold for one era."""
         self.inherited = {"events": 0, "sessions": 0}
-        """How much of the detector's totals another worker reports."""
+        """How much of the engine's totals another worker reports."""
+
+    @property
+    def automaton(self) -> Any:
+        return self.engine.automaton
+
+    @property
+    def generation(self) -> int:
+        return self.engine.generation
 
     @property
     def classifies(self) -> bool:
         """Whether labelled strings teach a DFA. Then each worker is given all of them, and learns the same."""
-        return self._classifier._enabled
+        return self.engine.classifier.enabled
 
     @staticmethod
     def labelled(batch: Batch) -> Array | None:
@@ -80,173 +78,152 @@ class Member(Engine):
         edges[lasts + 1] -= 1
         return np.cumsum(edges[:-1]) > 0
 
-    def feed(self, batch: Batch, *, trusted: bool = False) -> Output:
+    def feed(self, batch: Batch) -> Output:
         """The batch's symbol codes must be present ids."""
         if self.classifies and not self.place.leads and (labelled := self.labelled(batch)) is not None:
             self.inherited["events"] += int(np.count_nonzero(labelled & (batch.symbols.codes != NOTHING)))
-        return self._with_unique_ids(super().feed(self._echoes.heard(batch), trusted=trusted))
+        return self._with_unique_ids(self.engine.feed(batch))
 
     def tick(self, seconds: float, *, live: bool) -> Output:
-        self.branch.report(out := super().tick(seconds, live=live))
+        self.engine.rulings.tell(None, out := self.engine.tick(seconds, live=live))
         return self._with_unique_ids(out)
 
     def check(self, command: Command) -> None:
         """Raises InputError before a command goes to all. Only worker 0 knows every alert."""
         if isinstance(command, Accept):
-            known = (*self.bureau.ledger.policy.causes, *self.branch.ledger.policy.accepted)
-            match = ALERT_OR_CAUSE.fullmatch(command.alert)
-            if not match or (self.place.leads and match[1] not in known):
-                raise InputError(f"{command.alert!r} is not the id or cause of a recent alert")
+            self.engine.cause_of(command.alert, known=self.place.leads)
 
     def command(self, command: Command) -> Output:
-        if isinstance(command, Accept) and (match := ALERT_OR_CAUSE.fullmatch(command.alert)):
-            self.branch.ledger.policy.accepted.append(match[1])  # The alert may have been another worker's.
-        return super().command(command)
+        if isinstance(command, Accept):
+            return self.engine.accept(self.engine.cause_of(command.alert, known=False))
+        return self.engine.command(command)
 
     def hear(self, notes: Sequence[Note]) -> Output:
         out = Output()
         for note in notes:
-            self.bureau.hear(note, out)
+            self.reader.read(note, out)
         return out
 
-    def teach(self, lesson: Lesson) -> None:
-        if not (folds := self.vocabulary.learn(lesson)):
-            return
-        lifted = {worker: self._grams(peer.graft) for worker, peer in self.peers.items()}
-        for peer in self.peers.values():
-            retract(self.detector.counts, peer.graft)
-        for source, target in folds:
-            self._driver.folds.append([source, target])
-            self.detector.fold(source, target, self.detector.open_rows())
-        for worker, grams in lifted.items():
-            self.peers[worker] = self.peers[worker]._replace(graft=self._graft(grams))
-        self._changed()
+    def teach(self, update: VocabularyUpdate) -> None:
+        if folds := self.vocabulary.learn(update):
+            with self.peers.set_aside():
+                for source, target in folds:
+                    self.engine.driver.fold([source], target)
 
     @property
     def stamp(self) -> State:
-        """What a receiver must have in common with this engine, to use what it sends."""
-        return {"era": self.era, "revision": self.vocabulary.revision, "folds": len(self.vocabulary.folds)}
-
-    def share(self, version: int) -> State:
-        nodes = self.detector.counts.used()
-        return self.stamp | {
-            "worker": self.place.worker,
-            "version": version,
-            "depth": self.settings.depth,
-            "judged": int(self._head["judged"]) - self.inherited["sessions"],
-            "grams": list(grams_of(nodes, nodes["count"] - self._borrowed())[0]),
-            "tails": norms.own_tails(self.detector.norms.tails, (peer.loan for peer in self.peers.values())),
-            "norms": norms.digest(self.detector, len(self.vocabulary.names)),
+        """What a receiver must have in common with this worker, to use what it sends."""
+        return {
+            "format": FORMAT,
+            "era": self.era,
+            "revision": self.vocabulary.revision,
+            "folds": len(self.vocabulary.folds),
         }
 
-    def wants(self, worker: int, version: int, era: int) -> bool:
-        before = self.peers.get(worker)
-        return era == self.era and worker != self.place.worker and (before is None or version > before.version)
+    def share(self, version: int) -> State:
+        judged = int(self.detector.totals["judged"]) - self.inherited["sessions"]
+        return self.stamp | {"worker": self.place.worker, "version": version, "judged": judged} | self.peers.share()
 
     def merge(self, share: State) -> None:
-        """The lessons up to the share's revision must come first. Raises InputError, and then changes nothing."""
-        if not self.wants(worker := share["worker"], share["version"], share["era"]):
-            return
-        if share["depth"] != self.settings.depth:
-            raise InputError(f"worker {worker} has another --depth")
-        (grams := Grams(*share["grams"])).check(len(self.vocabulary.names))
-        before, grafted = self.peers.get(worker), self._graft(grams)
-        if before:
-            retract(self.detector.counts, before.graft)
-        loan = norms.borrow(self.detector.norms.tails, before.loan if before else None, **share["tails"])
-        self.peers[worker] = Peer(share["version"], share["judged"], grafted, loan)
-        if share["folds"] == len(self.vocabulary.folds):
-            norms.blend(self.detector, share["norms"])
-        self._warm_up_together(share)
+        """The updates up to the share's revision must come first. Raises InputError, and then changes nothing."""
+        worker, vocabulary = share["worker"], self.vocabulary
+        if share["era"] == self.era and worker != self.place.worker and self.peers.is_news(worker, share["version"]):
+            self.peers.merge(share, len(vocabulary.names), same_symbols=share["folds"] == len(vocabulary.folds))
+            self.inherited["sessions"] += self.peers.warm_up(share)
 
     @property
     def sample_due(self) -> bool:
-        return bool(self._head["events"] >= self._sampler.due_at)
+        """A sample is due when a compaction would be. When that is changes no result, so it need not be journalled."""
+        return self.engine.compactor.is_due
 
     def sample(self) -> Callable[[], State] | None:
         """The job of a sample that is due. It may run beside the engine."""
-        stamp, job = self.stamp, self._sampler.sample(self.vocabulary.names)
-        return job and (lambda: stamp | job())
+        if not self.sample_due:
+            return None
+        stamp, sessions = self.stamp, self.engine.compactor.sessions(self.vocabulary.names)
+        self.engine.compactor.schedule_from(int(self.detector.totals["events"]))
+        return lambda: stamp | as_sample(sessions())
 
-    def pooled(self, samples: Sequence[State], vocabulary: Agreed) -> Callable[[], State]:
+    def pooled(self, samples: Sequence[State], vocabulary: SharedVocabulary) -> Callable[[], State]:
         """The job of compacting samples, by a vocabulary that is as new as any of them. Its result is for `swap`."""
         stamp = {"era": samples[0]["era"], "revision": vocabulary.revision, "folds": len(vocabulary.folds)}
-        job = self._sampler.pooled(samples, list(vocabulary.names), fold_table(vocabulary.folds), self._budget)
-        return lambda: stamp | job()
+        names, present = list(vocabulary.names), fold_table(vocabulary.folds)
+        learner = self.engine.compactor.learner(self._budget)
+        return lambda: stamp | learner(pool_samples(samples, names, present))
+
+    def compaction(self) -> Callable[[], State] | None:
+        """A worker never compacts its window alone, but each learns the DFA of labelled strings for itself."""
+        return self.engine.classification()
 
     def swap(self, result: State) -> Output:
         if "guess" in result:
-            return super().swap(result)
+            return self.engine.swap(result)
         if (result["era"], result["folds"]) == (self.era, len(self.vocabulary.folds)):
-            self._swaps += self._sampler.adopt(result)
+            self.engine.compactor.take(result)
         return Output()
 
+    def snapshot(self) -> Callable[[], Pdfa]:
+        return self.engine.snapshot()
+
     def status(self) -> Status:
-        status, ledger = super().status(), self.bureau.ledger
+        status = self.engine.status()
         status.events -= self.inherited["events"]
         status.sessions -= self.inherited["sessions"]
-        status.alerts, status.open_incidents = ledger.alerts, len(ledger.incidents.cases)
         return status
 
     def learned(self) -> State:
         """The whole stream's model, as an engine that ran alone would hold it."""
-        learned = super().learned()
-        if self.peers:
-            tree, now = learned["model"]["tree"], float(self.detector.clock["now"])
-            parts = deal.remembered(tree), deal.as_events(tree["nodes"], self._borrowed(), now)
-            hands = [Hand(tree["nodes"], events, np.zeros(len(events))) for events in parts]
-            learned["model"]["tree"] = self._gather(hands, 0).counts.state()
+        learned = self.engine.learned()
+        if self.peers.known:
+            nodes, own = repartition.remembered(learned["tree"])
+            parts = own, repartition.as_events(nodes, self.peers.borrowed(), float(self.detector.table.clock["now"]))
+            learned["tree"] = self.gather(
+                [WindowSlice(nodes, events, np.zeros(len(events))) for events in parts], 0
+            ).counts.state()
         return learned
 
     def roll_back(self, learned: State) -> None:
         """Every worker is given the same model, and keeps a part of its window."""
-        tree = learned["model"]["tree"]
-        events = deal.remembered(tree)
-        hands = [Hand(tree["nodes"], events, deal.first_of_session(events) % self.place.workers)]
-        folds = fold_table(self._driver.folds[learned["folds"] :])
-        own = self._gather(hands, self.place.worker).counts.state()
-        super().roll_back(learned | {"model": learned["model"] | {"tree": own}})
+        nodes, events = repartition.remembered(learned["tree"])
+        slices = [WindowSlice(nodes, events, repartition.first_of_session(events) % self.place.workers)]
+        self.engine.roll_back(learned | {"tree": self.gather(slices, self.place.worker).counts.state()})
         self.era += 1
-        self.expect_peers(hands, folds)
+        self.peers.expect(slices, self.place, self.detector.symbols.folds_since(learned["folds"]))
 
-    def expect_peers(self, hands: Sequence[Hand], folds: Array) -> None:
-        """Count what the others have been dealt, until each sends a share. The tails are taken to be of equal parts."""
-        tails, (worker, workers, _) = self.detector.norms.tails, self.place
-        loan = Loan(tails["weights"] / workers, tails["seen"] // workers, tails["age"].copy())
-        self.peers = {}
-        for other in (other for other in range(workers) if other != worker):
-            grams = deal.grams_for(hands, other, depth=self.settings.depth)
-            self.peers[other] = Peer(-1, 0, self._graft(grams._replace(symbols=folds[grams.symbols])), loan)
+    def gather(self, slices: Sequence[WindowSlice], worker: int) -> repartition.Gathered:
+        """A tree like this worker's, with one worker's events."""
+        return repartition.gather(
+            slices, worker, depth=self.settings.depth, memory=len(self.detector.counts.tree.memory)
+        )
 
     def state(self) -> State:
-        peers = [[worker, *peer[:2], list(peer.graft), list(peer.loan)] for worker, peer in self.peers.items()]
-        return super().state() | {
-            "peers": peers,
-            "bureau": self.bureau.state(),
-            "unsent": msgspec.msgpack.encode(self.unsent),
-            "echoes": self._echoes.state(),
+        member = {
+            "peers": self.peers.dump(),
+            "writer": self.writer.dump(),
+            "progress": msgspec.to_builtins(self.reader.progress),
+            "unsent": msgspec.to_builtins(self.unsent),
             "era": self.era,
             "inherited": dict(self.inherited),
         }
+        return self.engine.state() | {"member": member}
 
     def restore(self, state: State) -> list[str]:
         """It also takes the state of an engine that ran alone, if it is to be the only worker."""
-        notes = super().restore(state)
-        if "peers" not in state:
-            self.bureau.take_over(self.branch)
-            self.branch.silent = dict(self.bureau.totals.silent)
+        notes = self.engine.restore(state)
+        if (member := state.get("member")) is None:
+            self.writer.last = self.engine.rulings.moment()
+            self.reader.start_at(self.writer.last)
             return notes
-        for worker, version, judged, grafted, loan in state["peers"]:
-            self.peers[worker] = Peer(version, judged, Graft(*grafted), Loan(*loan))
-        self.bureau.restore(state["bureau"])
-        self._echoes.restore(state["echoes"])
-        self.unsent = msgspec.msgpack.decode(state["unsent"], type=list[Note])
-        self.era, self.inherited = state["era"], dict(state["inherited"])
+        self.peers.load(member["peers"])
+        self.writer.load(member["writer"])
+        self.reader.progress = msgspec.convert(member["progress"], StreamProgress)
+        self.unsent = msgspec.convert(member["unsent"], list[Note])
+        self.era, self.inherited = member["era"], dict(member["inherited"])
         return notes
 
     def _post(self, note: Note, out: Output) -> None:
         if self.place.leads:
-            self.bureau.hear(note, out)
+            self.reader.read(note, out)
         else:
             self.unsent.append(note)
 
@@ -258,31 +235,3 @@ class Member(Engine):
                 if type(score) is not StringVerdict:
                     score.id = first + score.id * workers  # type: ignore[union-attr]
         return out
-
-    def _warm_up_together(self, share: State) -> None:
-        head = self._head
-        if (missing := WARM_STRETCHES - int(head["judged"])) <= 0:
-            return
-        if share["judged"] > head["judged"]:
-            for name, value in share["norms"]["usual"].items():
-                head[name] = value
-        if sum(peer.judged for peer in self.peers.values()) >= missing:
-            head["judged"] += missing
-            self.inherited["sessions"] += missing
-
-    def _borrowed(self) -> Array:
-        """How much of each node's count is the peers'."""
-        counts = np.zeros(len(self.detector.counts.used()), np.int64)
-        for peer in self.peers.values():
-            counts += np.bincount(peer.graft.nodes, peer.graft.counts, len(counts)).astype(np.int64)
-        return counts
-
-    def _grams(self, grafted: Graft) -> Grams:
-        nodes = self.detector.counts.used()
-        return grams_of(nodes, np.bincount(grafted.nodes, grafted.counts, len(nodes)))[0]
-
-    def _graft(self, grams: Grams) -> Graft:
-        return graft(self.detector.counts, grams._replace(symbols=self.vocabulary.present(grams.symbols)))
-
-    def _gather(self, hands: Sequence[Hand], worker: int) -> deal.Dealt:
-        return deal.gather(hands, worker, depth=self.settings.depth, memory=len(self.detector.counts.tree.memory))

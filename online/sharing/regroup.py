@@ -1,28 +1,30 @@
-"""Making one worker of a new layout from the workers of the old: their open sessions move with their partitions."""
+"""Makes one worker of a new layout from the workers of the old. Their open sessions move with their partitions."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from offbeat.online.detect.layout import SESSION
+from offbeat.online.alerts.alerting import Ledger
 from offbeat.online.jit import Array
-from offbeat.online.sharing import deal
-from offbeat.online.sharing.agreed import fold_table
-from offbeat.online.sharing.deal import Hand
+from offbeat.online.sharing import repartition
 from offbeat.online.sharing.member import Member
+from offbeat.online.sharing.notes import StreamProgress
 from offbeat.online.sharing.partitions import PARTITIONS, Place, partitions_of
-from offbeat.online.slots import Slots
+from offbeat.online.sharing.repartition import NOBODY, WindowSlice
+from offbeat.online.symbols import fold_table
 
 
-class Source(NamedTuple):
+class OldWorker(NamedTuple):
+    """A worker of an earlier layout."""
+
     member: Member
     partitions: Array
     """Those of its partitions for which no newer state exists."""
 
     def owners(self, place: Place) -> Array:
         """For each partition, the new worker that gets it from here, or NOBODY."""
-        owners = np.full(PARTITIONS, deal.NOBODY)
+        owners = np.full(PARTITIONS, NOBODY)
         owners[self.partitions] = place.owners(self.partitions)
         return owners
 
@@ -32,119 +34,109 @@ class Source(NamedTuple):
 
 
 class _Move(NamedTuple):
-    hand: Hand
+    window: WindowSlice
     keys: list[str]
     sessions: Array
+    lanes: Array
     first: int
-    """The number that the old window would have given the hand's first event."""
+    """The number that the old window would have given the slice's first event."""
 
 
-def base_of(sources: Sequence[Source]) -> int:
-    """The source whose norms, clock and policy all new workers start from."""
-    return max(range(len(sources)), key=lambda at: int(sources[at].member.detector.head["events"]))
+def base_of(olds: Sequence[OldWorker]) -> int:
+    """The old worker whose baselines, clock and policy all new workers start from."""
+    return max(range(len(olds)), key=lambda at: int(olds[at].member.detector.totals["events"]))
 
 
-def regroup(member: Member, sources: Sequence[Source]) -> None:
-    """Fill a fresh `member`. The sources must have learned the same lessons, and between them cover each partition."""
-    place, detector, base = member.place, member.detector, sources[base_of(sources)].member
-    member.restore(base.state() | {"peers": []})
-    moves = [_move(source, place, base) for source in sources]
-    hands = [move.hand for move in moves]
-    dealt = member._gather(hands, place.worker)
-    for move, contexts, numbers in zip(moves, dealt.contexts, dealt.numbers, strict=True):
-        _follow_events(move, contexts, numbers, int(dealt.counts.tree.head["next"][0]))
-    detector.counts.restore(dealt.counts.state())
+def regroup(member: Member, olds: Sequence[OldWorker]) -> None:
+    """Fill a fresh `member`. The old workers must have the same vocabulary, and between them cover each partition."""
+    place, detector, base = member.place, member.detector, olds[base_of(olds)].member
+    state = base.state()
+    member.restore(state | {"member": state["member"] | {"peers": []}})
+    moves = [_move(old, place, base) for old in olds]
+    slices = [move.window for move in moves]
+    gathered = member.gather(slices, place.worker)
+    for move, contexts, numbers in zip(moves, gathered.contexts, gathered.numbers, strict=True):
+        _follow_events(move, contexts, numbers, int(gathered.counts.tree.head["next"][0]))
+    detector.counts.restore(gathered.counts.state())
     detector.counts.resize(member.settings.window)
-    member.expect_peers(hands, fold_table([]))
-    _seat(member, moves)
-    _inherit(member, sources, base)
-    detector.consult(detector.automaton)
+    member.peers.expect(slices, place, fold_table([]))
+    _take_sessions(member, moves)
+    _inherit(member, olds, base)
+    detector.use_automaton(detector.automaton)
 
 
-def _shift(source: Member, base: Member) -> float:
+def _offset(old: Member, base: Member) -> float:
     """From one stream clock to the other. No session has waited longer for the move, by either clock or by the wall."""
-    old, new = source.detector.clock, base.detector.clock
-    return float(new["now"] - old["now"] + np.fmax(old["wall"] - new["wall"], 0))
+    theirs, ours = old.detector.table.clock, base.detector.table.clock
+    return float(ours["now"] - theirs["now"] + np.fmax(theirs["wall"] - ours["wall"], 0))
 
 
-def _move(source: Source, place: Place, base: Member) -> _Move:
-    detector, owners = source.member.detector, source.owners(place)
-    tree, rows = detector.counts.state(), detector.open_rows()
-    keys = [detector.slots.keys_by_row[row] for row in rows.tolist()]
-    sessions, homes, events = detector.watch.sessions[rows], partitions_of(keys), deal.remembered(tree)
-    shift, first = _shift(source.member, base), int(tree["head"]["next"][0]) - len(events)
+def _move(old: OldWorker, place: Place, base: Member) -> _Move:
+    detector, owners = old.member.detector, old.owners(place)
+    head, rows = detector.counts.tree.head[0], detector.table.open_rows()
+    keys = [detector.table.slots.keys_by_row[row] for row in rows.tolist()]
+    (sessions, lanes), homes = detector.table.copy_of(rows), partitions_of(keys)
+    nodes, events = repartition.remembered(detector.counts.state())
+    offset, first = _offset(old.member, base), int(head["next"]) - len(events)
     for column in (sessions["seen"], sessions["due"], events["time"]):
-        column += shift
+        column += offset
 
     # An open session's events stay with it, so that they can still be withdrawn. The rest are spread evenly.
-    had, firsts = source.member.place.partitions, deal.first_of_session(events)
+    had, firsts = old.member.place.partitions, repartition.first_of_session(events)
     partitions = had[(np.arange(len(events)) * 0x9E3779B1 >> 16) % len(had)]
-    held = sessions["last"] >= tree["head"]["oldest"][0]
-    partitions[firsts[sessions["last"][held] - first]] = homes[held]
-    sessions["last"][~held] = -1
-    if source.member.era != base.era:
-        owners_of_events = np.full(len(events), deal.NOBODY)  # They are of a model that the others have left.
-    else:
-        owners_of_events = owners[partitions[firsts]]
-    mine = np.flatnonzero(owners[homes] == place.worker)
-    hand = Hand(tree["nodes"], events, owners_of_events, sessions["context"][mine])
-    return _Move(hand, [keys[at] for at in mine.tolist()], sessions[mine], first)
+    held, lane_homes = lanes["last"] >= head["oldest"], np.repeat(homes, sessions["lanes"])
+    partitions[firsts[lanes["last"][held] - first]] = lane_homes[held]
+    lanes["last"][~held] = -1
+    # After a rollback that this worker had not yet made, its events are of a model that the others have left.
+    event_owners = owners[partitions[firsts]] if old.member.era == base.era else np.full(len(events), NOBODY)
+    mine, lanes = np.flatnonzero(owners[homes] == place.worker), lanes[owners[lane_homes] == place.worker]
+    window = WindowSlice(nodes, events, event_owners, lanes["context"].copy())
+    return _Move(window, [keys[at] for at in mine.tolist()], sessions[mine], lanes, first)
 
 
 def _follow_events(move: _Move, contexts: Array, numbers: Array, end: int) -> None:
-    sessions, taken = move.sessions, np.flatnonzero(numbers >= 0)
-    sessions["context"] = contexts
-    held = sessions["last"] >= 0
-    sessions["last"][held] = numbers[sessions["last"][held] - move.first]
+    sessions, lanes, taken = move.sessions, move.lanes, np.flatnonzero(numbers >= 0)
+    lanes["context"] = contexts
+    held = lanes["last"] >= 0
+    lanes["last"][held] = numbers[lanes["last"][held] - move.first]
     sessions["since"] = np.append(numbers[taken], end)[taken.searchsorted(sessions["since"] - move.first)]
 
 
-def _seat(member: Member, moves: Sequence[_Move]) -> None:
-    detector, head, clock = member.detector, member.detector.head, member.detector.clock
-    detector.slots = Slots([key for move in moves for key in move.keys])
-    count = len(detector.slots)
-    sessions = np.zeros(count + 1, SESSION)
-    np.concatenate([move.sessions for move in moves], out=sessions[:count])
-    heap = np.zeros(count + 2, np.int32)
-    detector.watch = detector.watch._replace(sessions=sessions, heap=heap)
-    sessions = sessions[:count]
-
+def _take_sessions(member: Member, moves: Sequence[_Move]) -> None:
+    detector, totals, clock = member.detector, member.detector.totals, member.detector.table.clock
+    sessions, lanes = (np.concatenate([getattr(move, name) for move in moves]) for name in ("sessions", "lanes"))
+    count = len(sessions)
     # Numbers that each old worker counted for itself become ranks, just below the new worker's own counts.
-    head["open"], head["events"], head["begun"] = count, max(head["events"], count), max(head["begun"], count)
+    totals["events"], totals["begun"] = max(totals["events"], count), max(totals["begun"], count)
     ranks = np.argsort(np.argsort(sessions["seen"], kind="stable")) - count
-    sessions["touched"], sessions["era"] = head["events"] + 1 + ranks, -1
-    sessions["opened"] = sessions["born"] = head["begun"] + ranks
-    timed = np.flatnonzero(sessions["place"])
-    timed = timed[np.lexsort((sessions["opened"][timed], sessions["due"][timed]))]
-    heap[0], heap[1 : len(timed) + 1], sessions["place"][timed] = len(timed), timed, np.arange(1, len(timed) + 1)
-    clock["voters"], clock["rows"], clock["adrift"] = 0, 0, True
+    sessions["touched"], sessions["era"] = totals["events"] + 1 + ranks, -1
+    sessions["opened"] = sessions["born"] = totals["begun"] + ranks
+    clock["voters"], clock["adrift"] = 0, True
+    detector.replace_sessions([key for move in moves for key in move.keys], sessions, lanes)
 
 
-def _inherit(member: Member, sources: Sequence[Source], base: Member) -> None:
-    place, head, expired = member.place, member.detector.head, member.detector.watch.expired
-    for source in sources:
-        theirs = source.member.detector.watch.expired
+def _inherit(member: Member, olds: Sequence[OldWorker], base: Member) -> None:
+    place, detector, expired = member.place, member.detector, member.detector.table.arrays.expired
+    for old in olds:
+        theirs = old.member.detector.table.arrays.expired
         rows = np.flatnonzero((expired["key"] == 0) & (theirs["key"] != 0))
-        expired["key"][rows], expired["seen"][rows] = (
-            theirs["key"][rows],
-            theirs["seen"][rows] + _shift(source.member, base),
-        )
+        expired[rows] = theirs[rows]
+        expired["seen"][rows] += _offset(old.member, base)
+        detector.source_names |= old.member.detector.source_names
+    expired["end"] = -1
 
-    olds = [source.member for source in sources if source.leaves_rest_to(place)]
-    reports, member.inherited = [old.status() for old in olds], {"events": 0, "sessions": 0}
-    here = member.status()
+    leaving = [old.member for old in olds if old.leaves_rest_to(place)]
+    reports, here = [old.status() for old in leaving], member.engine.status()
     member.inherited = {
         name: getattr(here, name) - sum(getattr(each, name) for each in reports) for name in member.inherited
     }
-    head["bits"] = sum(each.bits for each in reports)
-    member._driver.evicted = sum(each.evicted_sessions for each in reports)
+    detector.totals["bits"] = sum(each.bits for each in reports)
+    detector.totals["cut"] = sum(each.cut_sessions for each in reports)
+    detector.totals["unjudged"] = sum(each.unjudged_sessions for each in reports)
+    member.engine.driver.evicted = sum(each.evicted_sessions for each in reports)
     member.vocabulary.overflowed = sum(each.overflowed for each in reports)
-    member.unsent = [note for old in olds for note in old.unsent]
-    member.bureau = next((old.bureau for old in olds if old.place.leads), type(member.bureau)(member.settings))
-
-    silent = [key for source in sources for key in source.member.branch.silent]
-    owners = place.owners(partitions_of(silent)).tolist()
-    member.branch.silent = dict.fromkeys(
-        key for key, owner in zip(silent, owners, strict=True) if owner == place.worker
-    )
-    member.branch.last, member.branch.number = member.branch.moment(), 0
+    member.unsent = [note for old in leaving for note in old.unsent]
+    leader = next((old for old in leaving if old.place.leads), None)
+    member.engine.alerting.ledger = leader.engine.alerting.ledger if leader else Ledger()
+    member.reader.progress = leader.reader.progress if leader else StreamProgress()
+    member.writer.last, member.writer.number = member.engine.rulings.moment(), 0

@@ -5,19 +5,22 @@ import numpy as np
 from offbeat.online.jit import Array
 from offbeat.online.state import State
 from offbeat.online.symbols import END, UNSEEN
-from offbeat.online.tree.trie import HEAD, NODE, NONE, ROOT, Tree, chances, rehash, seedling
+from offbeat.online.tables import columns_of, enlarged, from_columns
+from offbeat.online.tree.trie import HEAD, NODE, NONE, ROOT, Tree, chances, empty_nodes, rehash
 from offbeat.online.tree.window import EVENT, fold_holders, fold_nodes, trim
 
 _FIRST_CAPACITY = 1024
 
 
 class Counts:
+    """A suffix tree with its sliding window and its memory of rare events."""
+
     def __init__(self, depth: int, window: int, memory: int = 0) -> None:
         head = np.zeros(1, HEAD)
         head["depth"], head["free"], head["used"], head["live"] = depth, NONE, 2, 2
-        self._plant(head, seedling(_FIRST_CAPACITY), np.zeros(window, EVENT), np.full(memory, NONE, np.int32))
+        self._use(head, empty_nodes(_FIRST_CAPACITY), np.zeros(window, EVENT), np.full(memory, NONE, np.int32))
 
-    def _plant(self, head: Array, nodes: Array, window: Array, memory: Array) -> None:
+    def _use(self, head: Array, nodes: Array, window: Array, memory: Array) -> None:
         self.tree = Tree(head, nodes, np.zeros(2 * len(nodes), np.int64), window, memory)
         rehash(self.tree)
 
@@ -31,7 +34,7 @@ class Counts:
 
     def grow(self) -> None:
         head, nodes, _, window, memory = self.tree
-        self._plant(head, enlarged(nodes, 2 * len(nodes)), window, memory)
+        self._use(head, enlarged(nodes, 2 * len(nodes)), window, memory)
 
     def make_room(self) -> None:
         if len(self.tree.nodes) - self.nodes < 2 * (self.depth + 1):
@@ -67,13 +70,13 @@ class Counts:
         pieces = window[len(window) - max(count - stop, 0) :], window[max(stop - count, 0) : stop]
         return np.concatenate([piece.view(np.uint8) for piece in pieces]).view(EVENT)
 
-    def fold(self, source: int, target: int, contexts: Array) -> Array:
-        """Make it as if `source` had always been `target`. Returns the sessions' `contexts` as they then are."""
+    def fold(self, becomes: Array, contexts: Array) -> Array:
+        """Make it as if each symbol had always been `becomes[symbol]`. Returns the sessions' new `contexts`."""
         nodes = self.used()
         live = np.flatnonzero(nodes["holders"])[1:]
         order = live[np.argsort(nodes["length"][live], kind="stable")]
         image = np.arange(len(nodes), dtype=np.int32)
-        while not fold_nodes(self.tree, order, source, target, image):
+        while not fold_nodes(self.tree, order, becomes, image):
             self.grow()
         moved = np.array(contexts, np.int32)
         fold_holders(self.tree, moved, image)
@@ -89,22 +92,16 @@ class Counts:
         nodes = self.used().copy()
         nodes["chain"][nodes["holders"] > 0] = NONE
         return {
-            "head": self.tree.head.copy(),
-            "nodes": nodes,
-            "events": self.events(len(self.tree.window)),
+            "head": columns_of(self.tree.head),
+            "nodes": columns_of(nodes),
+            "events": columns_of(self.events(len(self.tree.window))),
             "window": len(self.tree.window),
             "memory": self.tree.memory.copy(),
         }
 
     def restore(self, state: State) -> None:
-        head, window = state["head"].astype(HEAD), np.zeros(state["window"], EVENT)
-        window.put(np.arange(head["oldest"][0], head["next"][0]), state["events"], mode="wrap")
-        capacity = max(_FIRST_CAPACITY, 1 << len(state["nodes"]).bit_length())
-        self._plant(head, enlarged(state["nodes"].astype(NODE), capacity), window, state["memory"].copy())
-
-
-def enlarged(array: Array, size: int) -> Array:
-    """A copy with zeros added. Unlike those of np.resize or np.pad, they take no memory until they are written."""
-    larger = np.zeros(size, array.dtype)
-    larger.view(np.uint8)[: array.nbytes] = array.view(np.uint8)  # NumPy would copy records field by field.
-    return larger
+        head, window = from_columns(state["head"], HEAD), np.zeros(state["window"], EVENT)
+        window.put(np.arange(head["oldest"][0], head["next"][0]), from_columns(state["events"], EVENT), mode="wrap")
+        nodes = from_columns(state["nodes"], NODE)
+        capacity = max(_FIRST_CAPACITY, 1 << len(nodes).bit_length())
+        self._use(head, enlarged(nodes, capacity), window, state["memory"].copy())

@@ -11,8 +11,9 @@ from offbeat.online.batch import Column
 from offbeat.online.errors import InputError
 from offbeat.online.jit import Array, bound, hot, lean
 from offbeat.online.slots import Slots
-from offbeat.online.symbols import END, MARKS, Alphabet
-from offbeat.online.tree.counts import Counts, enlarged
+from offbeat.online.symbols import END, MARKS, Alphabet, fold_table
+from offbeat.online.tables import enlarged
+from offbeat.online.tree.counts import Counts
 from offbeat.online.tree.pruning import Criterion, prune, to_automaton
 from offbeat.online.tree.trie import BEGINNING, Tree, chance, child, has_room
 from offbeat.online.tree.window import CURSOR, advance, expire, relearn, skip
@@ -114,7 +115,8 @@ class SuffixTree:
         if source in self._ids and source != target:
             rows = np.flatnonzero(self._cursors["open"])
             contexts = self._cursors["context"]
-            contexts[rows] = self._counts.fold(self._ids[source], self._alphabet.add(target), contexts[rows])
+            becomes = fold_table([(self._ids[source], self._alphabet.add(target))])
+            contexts[rows] = self._counts.fold(becomes, contexts[rows])
 
     def counts(self) -> dict[tuple[str, ...], int]:
         """How often each gram, a context and then a symbol, occurs in the window."""

@@ -44,6 +44,8 @@ HEAD = np.dtype(
 
 
 class Tree(NamedTuple):
+    """The arrays of a suffix tree, as its kernels take them."""
+
     head: Array
     nodes: Array
     buckets: Array
@@ -97,7 +99,7 @@ def child(tree: Tree, context: int, symbol: int) -> int:
         shorter = node_at(tree, shorter).link
         fetch_bucket(tree, shorter, symbol)
     at = find(tree, context, symbol)
-    return at if at != NONE else _sprout(tree, context, symbol)
+    return at if at != NONE else _add_gram(tree, context, symbol)
 
 
 @hot
@@ -107,7 +109,7 @@ def has_room(tree: Tree) -> bool:
 
 
 @step
-def _sprout(tree: Tree, context: int, symbol: int) -> int:
+def _add_gram(tree: Tree, context: int, symbol: int) -> int:
     """Make a gram, and those of its suffixes that are missing."""
     leaf = at = _allocate(tree, context, symbol)
     while True:
@@ -268,7 +270,7 @@ def chances(tree: Tree, context: int, symbols: Array, out: Array) -> None:
         release(tree, leaf)
 
 
-def seedling(capacity: int) -> Array:
+def empty_nodes(capacity: int) -> Array:
     """The nodes of an empty tree. The root and BEGINNING start with more holders than can ever leave."""
     nodes = np.zeros(capacity, NODE)
     nodes["holders"][[ROOT, BEGINNING]] = 2**30

@@ -9,6 +9,7 @@ Beside the window is a longer, bounded memory. A rare event that slides out move
 import numpy as np
 
 from offbeat.online.jit import Array, Record, hot, lean, prefetch, step
+from offbeat.online.symbols import END
 from offbeat.online.tree.trie import (
     NONE,
     ROOT,
@@ -147,19 +148,34 @@ def relearn(tree: Tree, last: int, since: int, learned: bool) -> int:
     return changed
 
 
+@hot
+def take_back_end(tree: Tree, number: int, symbol: int) -> int:
+    """Unlearn event `number` if it is an end after `symbol`. Returns the context in which it came, or NONE."""
+    if not tree.head[0].oldest <= number < tree.head[0].next:
+        return NONE
+    event = _event(tree, number)
+    context: int = node_at(tree, event.leaf).parent
+    if node_at(tree, event.leaf).symbol != END or node_at(tree, context).symbol != symbol:
+        return NONE
+    if event.learned:
+        event.learned = False
+        count(tree, event.leaf, -1)
+    return context
+
+
 @lean
-def fold_nodes(tree: Tree, order: Array, source: int, target: int, image: Array) -> bool:
-    """Move the counts of the grams that hold `source` to their twins with `target`, and note each twin in `image`.
+def fold_nodes(tree: Tree, order: Array, becomes: Array, image: Array) -> bool:
+    """Move the counts of the grams whose symbols change to their twins, and note each twin in `image`.
 
     `order` lists the nodes, shortest first. Each twin gets a holder, for `fold_holders` to drop. False means that
     the tree must grow, after which the same call goes on.
     """
     for at in order:
         node = node_at(tree, at)
-        if image[at] == at and (node.symbol == source or image[node.parent] != node.parent):
+        if image[at] == at and (becomes[node.symbol] != node.symbol or image[node.parent] != node.parent):
             if not has_room(tree):
                 return False
-            twin = child(tree, image[node.parent], target if node.symbol == source else node.symbol)
+            twin = child(tree, image[node.parent], becomes[node.symbol])
             node_at(tree, twin).holders += 1
             image[at] = twin
             if node.count:

@@ -8,11 +8,10 @@ import numpy as np
 from offbeat.online.batch import Batch, Column
 from offbeat.online.records import Output
 from offbeat.online.settings import Settings
-from offbeat.online.sharing.agreed import Agreed, Lesson
-from offbeat.online.sharing.echoes import Census, with_echoes
 from offbeat.online.sharing.member import Member
 from offbeat.online.sharing.partitions import Place, partitions_of
-from offbeat.online.sharing.regroup import Source, regroup
+from offbeat.online.sharing.regroup import OldWorker, regroup
+from offbeat.online.sharing.vocabulary import SharedVocabulary, VocabularyUpdate
 from offbeat.online.symbols import END, START, Alphabet
 from offbeat.online.tree.trie import BEGINNING, NONE
 from offbeat.storage.packing import pack, unpack
@@ -20,15 +19,15 @@ from offbeat.storage.packing import pack, unpack
 
 class Crew:
     def __init__(self, count, vocabulary=Alphabet, epoch=0, **settings):
-        self.settings, self._vocabulary, self.scout = Settings(**settings), vocabulary, Agreed(vocabulary())
+        self.settings, self._vocabulary, self.scout = Settings(**settings), vocabulary, SharedVocabulary(vocabulary())
         self.members = [self.fresh(Place(worker, count, epoch)) for worker in range(count)]
-        self.out, self.version, self.census = Output(), 0, Census()
+        self.out, self.version = Output(), 0
 
     def __getitem__(self, worker):
         return self.members[worker]
 
     def fresh(self, place):
-        return Member(self.settings, Agreed(self._vocabulary()), place)
+        return Member(self.settings, SharedVocabulary(self._vocabulary()), place)
 
     def keep(self, out):
         for name in ("scores", "alerts", "incidents"):
@@ -39,15 +38,13 @@ class Crew:
         keys, symbols, ends, *times = zip(*events, strict=True)
         batch = Batch.of(keys, symbols, ends=ends, times=times[0] if times else None)
         while isinstance(ids := self.scout.ids(batch.symbols), list):
-            self.scout.learn(lesson := Lesson(self.scout.revision + 1, ids))
+            self.scout.learn(lesson := VocabularyUpdate(self.scout.revision + 1, ids))
             for member in self.members:
                 member.teach(lesson)
         owners = self[0].place.owners(partitions_of(keys))
         batch = replace(batch, symbols=Column(self.scout.names, ids))
-        rare = self.census.rare_rows(ids)
         for worker, member in enumerate(self.members):
-            mine = owners == worker
-            self.keep(member.feed(with_echoes(batch, mine, rare) if len(self.members) > 1 else batch))
+            self.keep(member.feed(batch[owners == worker]))
         self.deliver_notes()
 
     def tick(self, seconds):
@@ -76,7 +73,7 @@ class Crew:
             self[worker].restore(unpack(pack(member.state())))
 
     def regroup(self, count):
-        sources = [Source(member, member.place.partitions) for member in self.members]
+        sources = [OldWorker(member, member.place.partitions) for member in self.members]
         self.members = [self.fresh(Place(worker, count, self[0].place.epoch + 1)) for worker in range(count)]
         for member in self.members:
             regroup(member, sources)
@@ -88,12 +85,15 @@ class Crew:
 
 def counted(engine):
     """The tree's grams by name, after a check of every node's bookkeeping."""
-    detector = engine._detector
+    detector = engine.detector
     counts, nodes = detector.counts, detector.counts.used()
     live = np.flatnonzero(nodes["holders"])[2:]
     held = [nodes["parent"][live], nodes["link"][live], counts.events(10**9)["leaf"]]
-    held += [counts.tree.memory[counts.tree.memory != NONE], detector.watch.sessions["context"][detector.open_rows()]]
-    held += [peer.graft.nodes for peer in getattr(engine, "peers", {}).values()]
+    held += [
+        counts.tree.memory[counts.tree.memory != NONE],
+        detector.table.arrays.lanes["context"][detector.table.open_lanes()],
+    ]
+    held += [peer.graft.nodes for peer in engine.peers.known.values()] if isinstance(engine, Member) else []
     assert (np.bincount(np.concatenate(held), minlength=len(nodes)) == nodes["holders"])[BEGINNING + 1 :].all()
     assert (np.bincount(nodes["parent"][live], nodes["count"][live], len(nodes)) == nodes["total"]).all()
     names = [*engine.vocabulary.names, START, END]

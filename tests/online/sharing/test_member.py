@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from offbeat.online.batch import ACCEPT, FIRST, LAST, Batch
 from offbeat.online.commands import Accept
-from offbeat.online.detect.layout import ORDER
 from offbeat.online.engine import Engine
 from offbeat.online.errors import InputError
 from offbeat.online.sharing.member import Member
@@ -101,12 +100,13 @@ def test_templates_fold_alike_everywhere_even_in_shares_from_before_the_fold():
     assert all(counted(member) == expected for member in crew.members)
 
 
-def test_tails_hold_each_score_once():
+def test_calibrations_hold_each_score_once():
     crew, events = trained(3)
-    before = crew[0].detector.norms.tails[ORDER].copy()
+    histograms, step = crew[0].detector.scores["histogram"], crew[0].detector.score_names.index("step")
+    before = histograms[step].copy()
     for _ in range(5):
         crew.share()
-    after = crew[0].detector.norms.tails[ORDER]
+    after = histograms[step]
     assert before["seen"] == after["seen"] == len(events)
     assert after["weights"].sum() == pytest.approx(before["weights"].sum(), rel=0.3)
     assert 0.15 * len(events) < after["weights"].sum() < len(events)
@@ -139,7 +139,7 @@ def test_a_lone_member_gives_what_an_engine_gives():
     ]
 
 
-def test_a_burst_across_workers_is_as_hot_and_as_soon_noticed_as_in_one():
+def test_a_rare_error_that_spreads_is_noticed_by_every_worker_although_they_share_its_first_sightings():
     def visit(key):
         return tuples(rig.session(key, ["login", "browse", "error", "error", "cart", "pay", "ship", "logout"]))
 
@@ -148,17 +148,14 @@ def test_a_burst_across_workers_is_as_hot_and_as_soon_noticed_as_in_one():
         crew = Crew(workers)
         crew.feed(visit("early") + orders(3000)[0])
         crew.share()
-        for number in range(8):
+        for number in range(40):
             for event in visit(key_of(number % 4, 4, f"bad{number}-")):
                 crew.feed([event])
             crew.feed(orders(10, seed=number, prefix=f"between{number}-")[0])
-        (error,) = crew.scout.look_up(["error"])
-        bursts = [member.detector.norms.bursts[error] for member in crew.members]
-        assert {int(each["sessions"]) for each in bursts} == {8}
-        assert len({int(member.detector.head["events"] + member.detector.head["elsewhere"]) for member in crew}) == 1
-        found.append([alert.key for alert in crew.out.alerts if alert.key.startswith("bad")])
-    assert len(found[0]) >= 6
-    assert found[0] == found[1]
+            crew.share()
+        found.append([score.anomalous for score in crew.out.scores if score.key.startswith("bad")])
+    assert all(found[0][3:])
+    assert all(found[1][4 * 3 :])
 
 
 def test_a_restored_member_goes_on_exactly_as_the_original():
@@ -251,7 +248,7 @@ def test_the_automaton_is_of_all_workers_keys():
 
 def test_a_share_that_is_no_tree_is_refused_and_changes_nothing():
     crew, events = trained(2)
-    for column in range(2):
+    for column in ("parents", "symbols"):
         share = crew.shares()[1]
         share["grams"][column][-1] = 10**6
         with pytest.raises(InputError, match="tree"):
