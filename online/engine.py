@@ -155,7 +155,7 @@ class Engine:
 
     def status(self) -> Status:
         totals, detector, moment, ledger = self._totals, self.detector, self.rulings.moment(), self.alerting.ledger
-        warm = warm_up(*(int(totals[name]) for name in ("judged", "judged_events", "events")))
+        warm = warm_up(*(int(totals[name]) for name in ("judged", "judged_events", "cycled", "events")))
         timed = moment.time is not None
         return Status(
             warm_up=1.0 if self.classifier.active else warm,

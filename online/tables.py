@@ -43,10 +43,12 @@ def from_columns(columns: State, dtype: np.dtype) -> Array:
 
 def dump_table(array: Array) -> State:
     """The rows that are not all zero, and where they are."""
-    used = np.zeros(len(array), np.bool_)
-    for _, view in fields(array):
+    # Looking at bytes is quicker, but the padding between fields may hold anything.
+    rows = np.flatnonzero(array.view(np.uint8).reshape(len(array), array.itemsize).any(axis=1))
+    used = np.zeros(len(rows), np.bool_)
+    for _, view in fields(array[rows]):
         used |= view.any(axis=1) if view.ndim > 1 else view != 0
-    rows = np.flatnonzero(used)
+    rows = rows[used]
     return {"rows": rows, "columns": columns_of(array, rows)}
 
 

@@ -233,6 +233,10 @@ class Alerting:
     def _adopt(self, finding: Finding, share: float, moment: Moment, out: Output) -> None:
         ledger, before = self.ledger, self.ledger.causes.get(finding.cause)
         self._remember(finding.cause, moment.now)
+        # A shift beside alerts is the same change, and it is the alerts' cause whose adoption is news.
+        beside_alerts = finding.shift and any(finding.cause in each.groups and each.record.alerts for each in ledger.open)
+        if beside_alerts:
+            return
         if before is None or moment.now - before > _SAME_DRIFT:
             ledger.drifts += 1
             number, summary = ledger.drifts + ledger.skipped_ids, wording.adoption(finding, share)

@@ -65,8 +65,8 @@ class OpenIncident(Struct):
     places: dict[str, float] = {}
     """When each place last had a finding."""
     votes: dict[str, float] = {}
-    summaries: dict[str, str] = {}
-    """For each source, the first sentence about it."""
+    summaries: dict[str, tuple[str, str]] = {}
+    """For each source, the first cause that blamed it and its sentence."""
     changed: float | None = None
     """When its figures last changed, if they have since they were published."""
     told: tuple[int, str] = (0, "")
@@ -127,10 +127,9 @@ class OpenIncident(Struct):
         else:
             self._vote(finding.sources, _ECHO)
         for source in finding.sources:
-            if source in self.votes and (
-                source not in self.summaries or (finding.shift and source == finding.sources[0])
-            ):
-                self.summaries[source] = wording.summary(finding)
+            first = self.summaries.get(source)
+            if source in self.votes and (first is None or (finding.shift and finding.cause == first[0])):
+                self.summaries[source] = finding.cause, wording.summary(finding)
 
     def _vote(self, sources: tuple[str, ...], weight: float) -> None:
         for source, share in zip(sources, (1, _SECOND_END), strict=False):
@@ -162,6 +161,6 @@ class OpenIncident(Struct):
         record, sources = self.record, self.ranked()
         self.told, self.changed = (max(record.alerts, record.key_count), "".join(sources[:1])), None
         plain = self.lull or record.kind == SILENCE or not sources
-        summary = record.summary if plain else self.summaries.get(sources[0], record.summary)
+        summary = record.summary if plain else self.summaries[sources[0]][1]
         lists = {"keys": list(record.keys), "causes": list(record.causes), "sources": sources}
         return msgspec.structs.replace(record, state=state, time=moment.time, summary=summary, **lists)

@@ -11,7 +11,10 @@ from offbeat.online.symbols import START
 from offbeat.online.tree.trie import Tree
 
 WARM_STRETCHES, _WARM_JUDGED_EVENTS, _WARM_EVENTS = 50, 500, 5000
-"""Warm-up ends with so many sessions or stretches judged, or with so many events in those, or with so many in all."""
+"""Warm-up ends with so many sessions or stretches judged, or with so many events in those or in sessions that are going
+round a cycle, or with so many events in all."""
+CYCLING = 10
+"""A session is going round a cycle once it has had an event more often than this."""
 _BAND = 4.0
 """Scores up to this many bits past the alarm still calibrate. Leaving out all that alert would lower the threshold
 step by step. Taking all in would let a common fault raise it until the fault is normal."""
@@ -24,9 +27,9 @@ _DISCOVERY_WEIGHT, _MOST_DISCOVERIES = 4, 32
 _MEAN_OVER = 1024
 
 
-def warm_up(judged: int, judged_events: int, events: int) -> float:
+def warm_up(judged: int, judged_events: int, cycled: int, events: int) -> float:
     """How much of the warm-up is done, up to 1."""
-    return min(1.0, max(judged / WARM_STRETCHES, judged_events / _WARM_JUDGED_EVENTS, events / _WARM_EVENTS))
+    return min(1.0, max(judged / WARM_STRETCHES, max(judged_events, cycled) / _WARM_JUDGED_EVENTS, events / _WARM_EVENTS))
 
 
 _warm_up = hot(warm_up)
@@ -34,7 +37,7 @@ _warm_up = hot(warm_up)
 
 @hot
 def check_warmth(totals: Record) -> None:
-    totals.warm = totals.warm or _warm_up(totals.judged, totals.judged_events, totals.events) >= 1
+    totals.warm = totals.warm or _warm_up(totals.judged, totals.judged_events, totals.cycled, totals.events) >= 1
 
 
 @hot
@@ -136,7 +139,7 @@ def derive_bits(control: Record, totals: Record) -> None:
     control["length_bits"] = math.log2(max(totals["length"] or STRETCH, 1))
     control["stretches_bits"] = math.log2(max(totals["stretches"], 1))
     control["lanes_bits"] = math.log2(max(totals["lanes"], 1))
-    totals["warm"] = warm_up(totals["judged"], totals["judged_events"], totals["events"]) >= 1
+    totals["warm"] = warm_up(totals["judged"], totals["judged_events"], totals["cycled"], totals["events"]) >= 1
 
 
 @hot

@@ -4,7 +4,7 @@ import math
 
 from offbeat.online.batch import ARRIVAL, DELAYED, FIRST, KEYLESS, LAST, NOTHING
 from offbeat.online.detect.arrays import CUT, Rows
-from offbeat.online.detect.judge import begin_stretch, check_warmth
+from offbeat.online.detect.judge import CYCLING, begin_stretch, check_warmth
 from offbeat.online.jit import Record, hot, prefetch, step
 from offbeat.online.sessions.clock import JUMP, note_event
 from offbeat.online.sessions.life import END as END_SESSION
@@ -164,6 +164,7 @@ def finish_event(control: Record, step: Record, totals: Record, table: SessionAr
     session.stretch += 1
     session.since_alert = min(session.since_alert + 1, 255)
     totals.events += 1
+    totals.cycled += step.count > CYCLING
     check_warmth(totals)
     if math.isnan(clock.wall):
         clock.now = clock.ticked = clock.now + totals.begun / totals.events

@@ -15,6 +15,8 @@ from offbeat.online.tables import dump_table, load_table
 from offbeat.online.templates.names import short_names
 
 _WARNING_WORDS = re.compile("warn|denied|refused", re.IGNORECASE)
+_EXACT_BITS = 5
+"""Short names are worked out again each time that the names have grown by about a part in 32."""
 _FOLD = np.dtype([("number", "i8"), ("target", "i4"), ("freed", "?")])
 
 
@@ -59,9 +61,10 @@ class SymbolFacts:
     def short_name(self, symbol: int, names: list[str], come: int) -> str:
         """A name for sentences. It depends only on the first `come` names, as the rest depend on where a batch ends."""
         self._read(names)
+        come -= come % (1 << max(come.bit_length() - _EXACT_BITS, 0))
         if len(self._short) != come:
             self._short = short_names(names[:come])
-        return MARKS.get(symbol) or (self._short[symbol] if symbol < come else names[symbol])
+        return MARKS.get(symbol) or (self._short[symbol] if symbol < come else short_names([names[symbol]])[0])
 
     def note_fold(self, sources: Sequence[int] | Array, target: int) -> Array:
         """Returns what each symbol becomes."""

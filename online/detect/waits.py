@@ -34,7 +34,9 @@ def start_wait(control: Record, step: Record, totals: Record, table: SessionArra
     timed = not math.isnan(clock.wall)
     if session.whole or control.closing or (control.idle and not timed):
         return
-    due = clock.now + min(step.patience, control.idle or stop_limit(table.pauses[0], totals.begun))
+    # On a young stream the limits are still shrinking, so no look is further off than the stream is old.
+    limit = control.idle or min(stop_limit(table.pauses[0], totals.begun), max(clock.now, 1.0))
+    due = clock.now + min(step.patience, limit)
     if session.place == 0 or due < session.due:
         set_timer(table.heap, table.sessions, step.row, due)
 
@@ -84,7 +86,7 @@ def finish_wait(control: Record, step: Record, totals: Record, table: SessionArr
         control.expired = not control.idle
         return
     scored = step.patience < math.inf and not session.overdue
-    again = max(step.gap * _LOOK_AGAIN, step.patience) if scored else max(step.gap * _LOOK_MUCH_LATER, short)
+    again = max(step.gap * _LOOK_AGAIN, step.patience) if scored else max(step.gap * _LOOK_MUCH_LATER, min(short, max(step.now, 1.0)))
     if control.muted:
         again, session.overdue = step.gap + _MUTED_AGAIN, False
     if not session.stopped:

@@ -17,8 +17,8 @@ _BINS = 64
 _ONE_IN, _COMMON_ONE_IN = 1000, 10
 _MARGIN = 4
 """The limit is this many times the pause that one in `_ONE_IN` exceeds."""
-_SURE_AFTER = 200
-"""With fewer pauses seen than this, the limit is longer in proportion."""
+_SURE_AFTER, _MOST_DOUBT = 200, 10
+"""With fewer pauses seen than this, the limit is longer in proportion. With under a tenth as many, there is none."""
 _SHORTEST, _SHORTEST_UNUSUAL = 30.0, 600.0
 """The least seconds that a session is given after an event that commonly ends it, and after any other."""
 _ROOMY = 100_000
@@ -110,6 +110,8 @@ def is_final(ending: Record) -> bool:
 def _limit(pauses: Record, sessions: int, pause: float) -> float:
     """Sessions of one event have no pauses, so `sessions` count too."""
     doubt = max(1.0, _SURE_AFTER / (pauses.seen + sessions + 1))
+    if doubt > _MOST_DOUBT:
+        return LONGEST
     return float(min(max(_SHORTEST, _MARGIN * pause) * doubt, LONGEST))
 
 

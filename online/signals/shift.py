@@ -30,6 +30,8 @@ _SLOW, _VERY_SLOW = math.log(3), math.log(30)
 """How many times its typical gap a step must take. The second is so rare that a few such steps tell much."""
 _MOSTLY = 0.4
 """And it must do so this often, because the slowest few of a healthy service's steps come and go."""
+_NO_RACE = 0.1
+"""A source that usually writes next more often than this is in a race with another, whose outcome means nothing."""
 _ENOUGH = 20
 """A context is tested once it has had this many trials."""
 _MEMORY = 20_000
@@ -149,7 +151,7 @@ def _consider(
     known = usual * math.log2(max(usual, 1e-9) / share) + (1 - usual) * math.log2(max(1 - usual, 1e-9) / (1 - share))
     if min(run.bits, known * context.total) < run_bits_needed(stream_rate(totals, step.now), totals.false_incidents):
         return
-    if counted >= SLOW and run.hits < _MOSTLY * run.trials:
+    if (counted >= SLOW and run.hits < _MOSTLY * run.trials) or (counted == NEXT_SOURCE and usual > _NO_RACE):
         return
     past = episodes[counted]
     if past.last == 0 or run.began > past.last + _APART:
@@ -206,7 +208,7 @@ def _score_event(own: Own, step: Record, totals: Record, session: Record, lane: 
         at = _trial(own, NEXT_SOURCE, previous_source, 0, session.opening, step.previous)
         _hit(own, step, totals, NEXT_SOURCE, at, source)
         _learn_trial(own, totals, at)
-    if step.count == 1 and not math.isnan(step.gap):
+    if step.count == 1 and not (math.isnan(step.gap) or session.overdue):
         _time(own, step, totals, _trial(own, SLOW, source, previous_source, step.previous, step.symbol))
 
 

@@ -68,6 +68,7 @@ COUNTED = [
     ("begun", "i8"),  # sessions and stretches
     ("judged", "i8"),
     ("judged_events", "i8"),
+    ("cycled", "i8"),  # events of sessions that are going round a cycle
     ("unjudged", "i8"),
     ("cut", "i8"),
     ("resumed", "i8"),  # sessions that were ended, and carried on

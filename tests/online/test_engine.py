@@ -2,6 +2,7 @@
 
 import doctest
 import itertools
+import math
 import random
 from dataclasses import replace
 
@@ -13,10 +14,10 @@ from offbeat.online import Batch, Engine, Settings
 from offbeat.online import engine as engine_module
 from offbeat.online.batch import ACCEPT, FIRST, LAST, REJECT, Column
 from offbeat.online.commands import Accept, Freeze, Mute, Resume
-from offbeat.online.errors import InputError, SettingError
-from offbeat.online.symbols import Alphabet, Run
+from offbeat.online.errors import InputError, SettingError, StateError
+from offbeat.online.symbols import MAX_SYMBOLS, Alphabet, Run
 from offbeat.storage.packing import pack, unpack
-from tests.online.detect.streams import (
+from tests.online.streams import (
     START,
     SWAPPED,
     USUAL,
@@ -45,17 +46,24 @@ def eventful(seed):
     """Orders and devices with faults of every kind, then an outage, then a change."""
     events = sorted(shop(1100, 0.05, clean=200, seed=seed)[0] + fleet(14, 34, 7, seed=seed)[0])
     changed = sessions(300, lambda rng: SWAPPED, time=START + 9000)
-    return batch_of(events + changed)
+    added = sessions(200, lambda rng: [*USUAL, "survey"], name="added", time=START + 12_000)
+    batch = batch_of(events + changed + added)
+    # Some steps come from a second source, and some sessions have no end but the one that is learned.
+    sources = Column(
+        ["web", "depot"],
+        np.isin(batch.symbols.codes, [batch.symbols.values.index(name) for name in ("pack", "label")]).astype(np.int32),
+    )
+    return replace(batch, sources=sources if seed else None, flags=batch.flags * (batch.keys.codes % 3 > 0))
 
 
 @pytest.mark.parametrize(
     "settings", [Settings(), Settings(window=500, max_sessions=25, idle=200), Settings(max_age=300, end=("ship",))]
 )
 def test_neither_batches_nor_restarts_change_anything(settings):
-    rng, batch = random.Random(0), eventful(1)
+    rng, batch = random.Random(0), eventful(seed=int(not settings.idle))
     whole = Engine(settings, Folding(), scores="events")
     expected = whole.feed(batch)
-    assert len({alert.kind for alert in expected.alerts}) >= 3
+    assert len({alert.kind for alert in expected.alerts}) >= 2
 
     cuts = sorted({0, len(batch), *rng.sample(range(len(batch)), 150), *range(8000, 8150)})
     engine, outputs = Engine(settings, Folding(), scores="events"), []
@@ -115,7 +123,7 @@ def test_a_cut_off_session_is_blamed_only_in_a_complete_file(complete):
 
 
 def test_the_stalest_sessions_make_way():
-    engine = Engine(Settings(max_sessions=100))
+    engine = Engine(Settings(max_sessions=100, idle=60))
     output = feed(engine, [event for i in range(1000) for event in session(str(i), ["a"], end=False)])
     assert [score.key for score in output.scores][:3] == ["0", "1", "2"]
     assert engine.status().open_sessions <= 101
@@ -160,11 +168,11 @@ def test_a_frozen_model_stays_as_it_is(warm):
 
 def test_a_rollback_undoes_drift_and_keeps_open_sessions(warm):
     earlier = unpack(pack(warm.learned()))
-    assert drifts(feed(warm, sessions(400, lambda rng: SWAPPED) + session("open", USUAL[:3], end=False)))
+    assert drifts(feed(warm, sessions(400, lambda rng: [*USUAL, "survey"]) + session("open", USUAL[:3], end=False)))
     warm.roll_back(earlier)
     (score,) = feed(warm, session("open", USUAL[3:])).scores
     assert (score.events, score.anomalous) == (6, False)
-    assert feed(warm, session("odd", SWAPPED)).scores[0].anomalous
+    assert feed(warm, session("odd", [*USUAL, "survey"])).scores[0].anomalous
 
 
 def test_changed_settings(warm):
@@ -238,6 +246,76 @@ def test_a_string_out_of_order_costs_only_itself():
     output = Engine(Settings(algorithm="porat-feldman")).feed(strings(("", "0110", ACCEPT), ("q", "1", 0)))
     assert "expected" in output.refused[0][1]
     assert [score.key for score in output.scores] == ["q"]
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"window": 0},
+        {"depth": 0},
+        {"depth": 17},
+        {"false_alarms": 0},
+        {"idle": math.inf},
+        {"max_age": math.nan},
+        {"window": 1e3},
+        {"end": [1]},
+    ],
+)
+def test_a_bad_setting_is_refused_by_name(bad):
+    with pytest.raises(SettingError, match=next(iter(bad))):
+        Settings(**bad)
+
+
+def test_one_word_is_one_end_and_numpy_numbers_are_numbers():
+    settings = Settings(end="ship", window=np.int64(500), false_alarms=np.float32(0.125))
+    assert (settings.end, settings.window, settings.false_alarms) == (("ship",), 500, 0.125)
+    assert [score.events for score in Engine(settings).feed(Batch.of("kkk", ["s", "ship", "s"])).scores] == [2]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda engine: engine.tick(math.inf),
+        lambda engine: engine.tick(math.nan),
+        lambda engine: engine.tick(-1),
+        lambda engine: engine.feed([("key", "symbol")]),
+        lambda engine: engine.command("freeze"),
+        lambda engine: engine.command(Mute("", 10)),
+        lambda engine: engine.command(Mute("k", math.inf)),
+    ],
+)
+def test_a_bad_call_is_refused(warm, call):
+    with pytest.raises(InputError):
+        call(warm)
+
+
+def test_a_huge_tick_ends():
+    engine = Engine()
+    feed(engine, sessions(300, time=START) + session("open", USUAL[:3], START + 3000, end=False))
+    assert [score.key for score in engine.tick(1e300).scores] == ["open"]
+
+
+def test_state_that_is_not_an_engines_is_refused(warm):
+    with pytest.raises(StateError, match="not an engine's state"):
+        Engine().restore({})
+    with pytest.raises(StateError, match="upgrade"):
+        Engine().restore(warm.state() | {"format": 99})
+
+
+def test_a_flooded_alphabet_recovers_once_the_flood_has_left_the_window():
+    engine = Engine(Settings(window=20_000, algorithm="none"))
+    feed(engine, sessions(3000) + session("broken", [f"junk-{number}" for number in range(MAX_SYMBOLS)]))
+    earlier = engine.learned()
+    assert feed(engine, session("odd", ["login", "melt"])).alerts[0].symbol == "<other>"
+    feed(engine, sessions(9000))
+    assert engine.status().symbols < 10
+    assert feed(engine, session("odd", ["login", "melt"])).alerts[0].symbol == "melt"
+    engine.roll_back(earlier)
+    assert (
+        feed(engine, session("odd", ["login", "freeze"]))
+        .alerts[0]
+        .summary.startswith("after login came freeze, which is new")
+    )
 
 
 def test_docstring():

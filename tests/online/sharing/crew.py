@@ -36,12 +36,14 @@ class Crew:
     def feed(self, events):
         """Takes (key, symbol, end) or (key, symbol, end, time)."""
         keys, symbols, ends, *times = zip(*events, strict=True)
-        batch = Batch.of(keys, symbols, ends=ends, times=times[0] if times else None)
+        self.feed_batch(Batch.of(keys, symbols, ends=ends, times=times[0] if times else None))
+
+    def feed_batch(self, batch):
         while isinstance(ids := self.scout.ids(batch.symbols), list):
             self.scout.learn(lesson := VocabularyUpdate(self.scout.revision + 1, ids))
             for member in self.members:
                 member.teach(lesson)
-        owners = self[0].place.owners(partitions_of(keys))
+        owners = self[0].place.owners(partitions_of(batch.keys.values)[batch.keys.codes])
         batch = replace(batch, symbols=Column(self.scout.names, ids))
         for worker, member in enumerate(self.members):
             self.keep(member.feed(batch[owners == worker]))

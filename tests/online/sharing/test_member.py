@@ -15,7 +15,9 @@ from offbeat.online.sharing.partitions import PARTITIONS, Place, partitions_of
 from offbeat.online.templates.miner import Templates
 from offbeat.storage.packing import pack
 from tests import rig
+from tests.online.services import traffic
 from tests.online.sharing.crew import Crew, by_hand, counted, key_of
+from tests.online.streams import drifts, last_news
 
 # Too few sessions to end the warm-up, so that every event is learned.
 EVENTS = st.lists(st.tuples(st.sampled_from("abcdefghijkl"), st.sampled_from("wxyz"), st.booleans()), max_size=12)
@@ -267,3 +269,27 @@ def test_the_rows_of_labelled_strings_are_found():
     batch = Batch.of("k" * len(flags), "s" * len(flags))
     batch.flags[:] = flags
     assert Member.labelled(batch).tolist() == expected
+
+
+def test_a_shift_on_several_workers_is_one_incident_that_names_its_source():
+    crew = Crew(3)
+    for first in range(0, 9000, 300):
+        crew.feed_batch(traffic(first, 300, "gives up" if first >= 7500 else None))
+        crew.share()
+        if first == 6000:
+            crew.regroup(2)
+    (incident,) = last_news(crew.out)
+    assert incident.sources[0] == "store"
+    assert min(int(key[1:]) for key in incident.keys) >= 7500
+
+
+def test_an_addition_that_each_worker_adopts_gives_one_notice():
+    crew, _ = trained(3)
+    for round in range(20):
+        events, _ = orders(100, seed=round, prefix=f"new{round}-")
+        crew.feed(
+            [each for event in events for each in [event, (event[0], "flags", False)][: 1 + (event[1] == "login")]]
+        )
+        crew.share()
+    assert len(drifts(crew.out)) == 1
+    assert not any(score.anomalous for score in crew.out.scores[-1500:])

@@ -1,5 +1,7 @@
 """The stream clock and its timers."""
 
+import itertools
+import random
 from dataclasses import replace
 
 import pytest
@@ -7,7 +9,8 @@ import pytest
 from benchmarks.workloads import batch_of
 from offbeat.online import Engine, Settings
 from offbeat.online.batch import ARRIVAL, DELAYED
-from tests.online.detect.streams import START, USUAL, Event, beats, feed, incidents, joined, session, sessions
+from offbeat.online.commands import Mute
+from tests.online.streams import START, USUAL, Event, beats, feed, incidents, joined, last_news, session, sessions
 
 
 @pytest.mark.parametrize("devices", [2, 3, 12])
@@ -117,3 +120,57 @@ def test_a_hiccup_in_delivery_is_no_evidence(own_times):
     engine.tick(0, live=True)
     outputs = [engine.tick(1, live=True) for _ in range(5)] + [deliver(events[30_000:], 5)]
     assert not joined(outputs).alerts
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("share", "offset"), [(0.1, 7200), (0.3, -7200), (0.2, 90)])
+def test_sessions_from_hosts_with_wrong_clocks_harm_nobody(share, offset, seed):
+    rng = random.Random(seed)
+    wrong = {f"ok{number}" for number in range(6000) if rng.random() < share}
+    events = [
+        e._replace(time=e.time + offset * (e.key in wrong)) for e in sorted(sessions(6000, time=START, every=0.2))
+    ]
+    output = feed(Engine(), events)
+    assert (output.alerts, output.incidents) == ([], [])
+
+
+@pytest.mark.parametrize("own_times", [False, True])
+@pytest.mark.parametrize("step", [3600, -3600])
+def test_a_step_of_the_hosts_clock_raises_nothing(own_times, step):
+    engine, outputs = Engine(), []
+    for second, events in itertools.groupby(beats(range(30), 0, 130), key=lambda event: int(event.time)):
+        events = [event._replace(time=event.time + step * (second > START + 6000)) for event in events]
+        outputs += [engine.feed(batch_of(events) if own_times else arriving(events)), engine.tick(1)]
+    assert (joined(outputs).alerts, joined(outputs).incidents) == ([], [])
+
+
+def test_a_model_trained_on_own_times_runs_on_arrival_times():
+    engine = Engine()
+    feed(engine, sorted(e for i in range(4000) for e in session(f"s{i}", USUAL, START + i, gap=0.002)), trusted=True)
+    engine.finish(trusted=True)
+    rng = random.Random(0)
+    live = sorted(e for i in range(500) for e in session(f"l{i}", USUAL, START + 9000 + i, gap=rng.choice([0.0001, 0.5, 3])))
+    assert not engine.feed(arriving(live)).alerts
+    assert engine.feed(arriving(session("slow", USUAL[:2], START + 9600, gap=200, end=False))).alerts[0].key == "slow"
+
+
+@pytest.mark.parametrize("rounds", [25, 200])
+def test_silent_devices_are_all_counted_and_awaited(rounds):
+    engine = Engine()
+    feed(engine, beats(range(45), 0, rounds))
+    first = feed(engine, beats(range(40, 45), rounds, rounds + 10))
+    assert [(record.kind, record.key_count, record.state) for record in last_news(first)] == [("silence", 40, "update")]
+    assert not incidents(feed(engine, beats([*range(12), *range(40, 45)], rounds + 10, rounds + 90)), "resolved")
+    back = feed(engine, beats(range(45), rounds + 90, rounds + 92))
+    assert [(record.id, record.state) for record in last_news(back)] == [(first.incidents[0].id, "resolved")]
+
+
+def test_a_device_that_dies_during_a_mute_is_reported_after_it():
+    engine = Engine()
+    feed(engine, beats(range(12), 0, 300))
+    engine.command(Mute("d0", 600))
+    assert not feed(engine, beats(range(1, 12), 300, 330)).alerts
+    engine.command(Mute("d0", 0))
+    assert [(alert.key, alert.kind) for alert in feed(engine, beats(range(1, 12), 330, 340)).alerts] == [
+        ("d0", "silence")
+    ]

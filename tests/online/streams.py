@@ -36,6 +36,15 @@ def beats(devices, start, stop, period=60.0):
     )
 
 
+def flagged(output):
+    return {score.key for score in output.scores if score.anomalous}
+
+
+def last_news(output):
+    """Each incident's last record, in the order in which they opened."""
+    return list({record.id: record for record in output.incidents if isinstance(record, Incident)}.values())
+
+
 def feed(engine, events, **options):
     return engine.feed(batch_of(events), **options)
 
