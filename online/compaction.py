@@ -76,7 +76,7 @@ class Compactor:
         """A job that gives the sessions of the window as it is now."""
         nodes, window = self._detector.counts.tree.nodes, self._detector.counts.events(self._budget)
         symbols, starts = nodes["symbol"][window["leaf"]], nodes["parent"][window["leaf"]] == BEGINNING
-        return partial(_strings, window, symbols, starts, list(names))
+        return partial(_strings, window, symbols, starts, names[: symbols.max(initial=-1) + 1])
 
     def learner(self, budget: int) -> Callable[[Strings], State]:
         """A job that compacts sessions, and whose result `take` takes."""

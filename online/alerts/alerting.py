@@ -166,6 +166,7 @@ class Alerting:
         ledger, first, shift = self.ledger, run[0].finding, run[0].finding.shift
         began = moment.now - shift.began if shift else run[0].now
         within = max(_TOGETHER_SECONDS, _TOGETHER_GAPS * (moment.now - began) / (shift.hits if shift else len(run)))
+        began -= first.delay
         for incident in ledger.open:
             if group in incident.groups or (incident.groups and _is_same_fault(incident, run, began, within)):
                 break
@@ -192,7 +193,7 @@ class Alerting:
             keys=[],
             example=None,
         )
-        self.ledger.open.append(OpenIncident(record, [], began))
+        self.ledger.open.append(OpenIncident(record, [], began, moment.now))
         return self.ledger.open[-1]
 
     def _count(self, incident: OpenIncident, sighting: Sighting, moment: Moment) -> None:
@@ -234,7 +235,9 @@ class Alerting:
         ledger, before = self.ledger, self.ledger.causes.get(finding.cause)
         self._remember(finding.cause, moment.now)
         # A shift beside alerts is the same change, and it is the alerts' cause whose adoption is news.
-        beside_alerts = finding.shift and any(finding.cause in each.groups and each.record.alerts for each in ledger.open)
+        beside_alerts = finding.shift and any(
+            finding.cause in each.groups and each.record.kind != finding.kind for each in ledger.open
+        )
         if beside_alerts:
             return
         if before is None or moment.now - before > _SAME_DRIFT:

@@ -92,6 +92,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     """How many sessions had begun before that one."""
     place: int = 0
     """How many events it had had by then. Of two findings in a session, the earlier is likelier to be the cause."""
+    delay: float = 0.0
+    """How many seconds its session had been waiting when it was found."""
     sources: tuple[str, ...] = ()
     """The sources to blame, the likelier first."""
     places: tuple[str, ...] = ()

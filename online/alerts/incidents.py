@@ -52,7 +52,8 @@ class OpenIncident(Struct):
     groups: list[str]
     """The causes whose findings it takes."""
     began: float
-    """The stream clock at its first finding."""
+    """The stream clock at the event behind its first finding."""
+    opened: float = 0.0
     last: float = 0.0
     findings: int = 0
     run: HitRun = field(default_factory=HitRun)
@@ -66,7 +67,7 @@ class OpenIncident(Struct):
     """When each place last had a finding."""
     votes: dict[str, float] = {}
     summaries: dict[str, tuple[str, str]] = {}
-    """For each source, the first cause that blamed it and its sentence."""
+    """For each source, a sentence about it, and its cause if that blamed the source before any other."""
     changed: float | None = None
     """When its figures last changed, if they have since they were published."""
     told: tuple[int, str] = (0, "")
@@ -100,7 +101,7 @@ class OpenIncident(Struct):
 
     def prolong(self, moment: Moment) -> None:
         self.findings, self.last = self.findings + 1, moment.now
-        self.deadline = moment.now + max(_QUIET_SECONDS, _QUIET_GAPS * (self.last - self.began) / self.findings)
+        self.deadline = moment.now + max(_QUIET_SECONDS, _QUIET_GAPS * (self.last - self.opened) / self.findings)
 
     def _touch(self, finding: Finding) -> _Touched:
         if finding.key is None:
@@ -128,8 +129,9 @@ class OpenIncident(Struct):
             self._vote(finding.sources, _ECHO)
         for source in finding.sources:
             first = self.summaries.get(source)
-            if source in self.votes and (first is None or (finding.shift and finding.cause == first[0])):
-                self.summaries[source] = finding.cause, wording.summary(finding)
+            cause = finding.cause if source == finding.sources[0] else ""
+            if source in self.votes and (first is None or (cause and (not first[0] or (finding.shift and cause == first[0])))):
+                self.summaries[source] = cause, wording.summary(finding)
 
     def _vote(self, sources: tuple[str, ...], weight: float) -> None:
         for source, share in zip(sources, (1, _SECOND_END), strict=False):

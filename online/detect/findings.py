@@ -61,6 +61,7 @@ def finding_of(found: Explanation, at: Situation, detector: Detector, where: Whe
         key=detector.table.slots.keys_by_row[at.step["row"]].removeprefix(KEYLESS_MARK),
         born=int(at.session["born"]),
         place=int(at.session["events"] if at.step["job"] == EVENT_JOB else at.lane["place"]),
+        delay=0.0 if at.step["job"] == EVENT_JOB else float(at.step["now"] - at.session["seen"]),
         sources=sources,
         places=tuple(_digest(place) for place in places),
         detail=detail,

@@ -29,7 +29,9 @@ _MEAN_OVER = 1024
 
 def warm_up(judged: int, judged_events: int, cycled: int, events: int) -> float:
     """How much of the warm-up is done, up to 1."""
-    return min(1.0, max(judged / WARM_STRETCHES, max(judged_events, cycled) / _WARM_JUDGED_EVENTS, events / _WARM_EVENTS))
+    return min(
+        1.0, max(judged / WARM_STRETCHES, max(judged_events, cycled) / _WARM_JUDGED_EVENTS, events / _WARM_EVENTS)
+    )
 
 
 _warm_up = hot(warm_up)

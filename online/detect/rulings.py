@@ -60,13 +60,15 @@ class Rulings:
             found = explain(detector, at)
             if short and not self.policy.is_known_fault(cause_of(found)):
                 control["odd"] = False
-            elif self._is_explained(found, at) or _is_related(found, at):
+            elif self._is_explained(found, at):
+                at.step["excused"] = True
+            elif _is_related(found, at):
                 at.step["excused"] = True
                 _relate(found, at.session)
             else:
                 self._rule_on_session(found, finding_of(found, at, detector, where, detail), at, out)
         for found in shifts:
-            if self._is_explained(found, at):
+            if at.step["excused"] or self._is_explained(found, at):
                 self._make_normal(found, at)
             elif self._ruling(found, finding := finding_of(found, at, detector, where, detail), at, out) == Ruling.HOLD:
                 self.tell(Found(finding, alerts=False), out)

@@ -86,7 +86,11 @@ def finish_wait(control: Record, step: Record, totals: Record, table: SessionArr
         control.expired = not control.idle
         return
     scored = step.patience < math.inf and not session.overdue
-    again = max(step.gap * _LOOK_AGAIN, step.patience) if scored else max(step.gap * _LOOK_MUCH_LATER, min(short, max(step.now, 1.0)))
+    again = (
+        max(step.gap * _LOOK_AGAIN, step.patience)
+        if scored
+        else max(step.gap * _LOOK_MUCH_LATER, min(short, max(step.now, 1.0)))
+    )
     if control.muted:
         again, session.overdue = step.gap + _MUTED_AGAIN, False
     if not session.stopped:

@@ -132,7 +132,7 @@ def _vote(clock: Record, sessions: Array, row: int, key: int, time: float, event
         # If clocks disagree, the first events may have been from a wrong one. Leaving it takes no time.
         clock.adrift |= event < min(clock.wary_until, _FIRST_EVENTS) and clock.times[earliest] > wall + JUMP
         _reach(clock, clock.times[earliest])
-        _excuse_voters(clock, sessions, wall)
+        _excuse_voters(clock, sessions, wall, me)
     elif session.state and session.touched >= clock.agreed and 2 * spoken < clock.voters - 1 and not clock.adrift:
         if time > session.time:
             gap = min(time - session.time, 2 * long_pause)
@@ -154,13 +154,13 @@ def _enrol(clock: Record, key: int) -> int:
 
 
 @hot
-def _excuse_voters(clock: Record, sessions: Array, wall: float) -> None:
+def _excuse_voters(clock: Record, sessions: Array, wall: float, me: int) -> None:
     """The first keys to speak after a jump were noted at the old time. They have not been waiting since."""
     for i in range(clock.voters):
         if clock.times[i] > wall and clock.rows[i] < len(sessions):
             session = sessions[clock.rows[i]]
-            if session.state and session.touched == clock.heard[i]:
-                session.seen = max(session.seen, clock.now - max(clock.wall - clock.times[i], 0))
+            if session.state and (session.touched == clock.heard[i] or i == me) and session.time > wall:
+                session.seen = max(session.seen, clock.now - max(clock.wall - session.time, 0))
 
 
 @hot

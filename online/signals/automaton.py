@@ -1,7 +1,7 @@
 """The automaton signal finds a dependency on something further back than the tree can see.
 
 It scores a step that the tree finds common, in a state of the compacted automaton that has never had it. The automaton
-may lag the tree and lacks its long memory, so it is not asked about anything rare.
+may lag the tree and lacks its long memory, so it is not asked about anything rare, or that it has nowhere.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from offbeat.online.sessions.life import NORMAL
 from offbeat.online.sessions.table import STRETCH, SessionTable
 from offbeat.online.signals.base import PER_LANE, Explanation, Kernels, Own, Score, Signal, Situation, Table
 from offbeat.online.signals.order import explain_step
-from offbeat.online.symbols import END
+from offbeat.online.symbols import END, MAX_SYMBOLS
 from offbeat.online.tree.trie import Tree
 from offbeat.online.tree.window import RARE
 
@@ -43,7 +43,7 @@ def _score(own: Own, step: Record, totals: Record, session: Record, lane: Record
     if state != NO_STATE:
         p, following = follow(own.automaton, state, step.symbol)
         escape, own.scores[0].value = own.automaton[_ESCAPE][state], 0.0
-        if tree.nodes[step.leaf].count > 4 * RARE and 0 < p <= escape:
+        if tree.nodes[step.leaf].count > 4 * RARE and 0 < p <= escape and own.has_edge[step.symbol]:
             chances = own.usual[0].ended if step.symbol == END else 1.0
             own.scores[0].value = min(chances * 2**-step.surprise / escape, totals.alarm + _CEILING)
     own.following[0] = following
@@ -84,7 +84,7 @@ class AutomatonSignal(Signal):
         "usual": Table(np.dtype([("ended", "f8")]), 1),  # the share of the sessions that had ended when it was made
         "lanes": Table(np.dtype([("state", "i4")]), PER_LANE),  # plus one, so that 0 is no state
     }
-    borrowed = {"automaton": _NO_AUTOMATON}
+    borrowed = {"automaton": _NO_AUTOMATON, "has_edge": np.zeros(0, np.bool_)}
     scratch = {"following": Table(np.dtype("i8"), 1)}
     kernels = Kernels(score_event=_score, score_end=_score, learn_event=_learn_event)
 
@@ -95,7 +95,9 @@ class AutomatonSignal(Signal):
         if automaton is None or _stray_edges(automaton) > _MOST_STRAYS:
             self.own = self.own._replace(automaton=_NO_AUTOMATON)
             return
-        self.own = self.own._replace(automaton=automaton.arrays)
+        has_edge = np.zeros(MAX_SYMBOLS + 1, np.bool_)
+        has_edge[automaton.symbol] = True
+        self.own = self.own._replace(automaton=automaton.arrays, has_edge=has_edge)
         self.own.usual["ended"] = totals["ended"] / max(totals["ended"] + totals["open"], 1)
         partial, past = np.repeat(sessions["partial"][rows], sessions["lanes"][rows]), np.zeros(_LOOK_BACK, np.int32)
         _rejoin(tree, automaton.arrays, table.arrays.lanes, lanes, partial, self.own.lanes, past)

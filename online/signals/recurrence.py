@@ -30,6 +30,7 @@ _WEIGHT = 2
 _SYMBOL = np.dtype(
     [
         ("run", RUN),
+        ("count", "i4"),  # in the tree, at its last sighting
         ("returned", "?"),  # its first run, in which it was new, is over
         ("reached", "f4"),  # the most evidence that was learned in this run
         ("usual", "f4"),  # and in those before
@@ -53,7 +54,10 @@ def _score_event(own: Own, step: Record, totals: Record, session: Record, lane: 
         if count >= few:
             return
         state.run.bits, state.returned, state.usual = 0, state.run.hits > 0, max(state.usual, state.reached)
-    run_add_hit(state.run, totals.events, rate, step.now)
+    # What the count has grown by since the last sighting here is what the other workers have seen.
+    for _ in range(min(max(count - state.count, 1), totals.workers) if state.run.bits > 0 else 1):
+        run_add_hit(state.run, totals.events, rate, step.now)
+    state.count = count
     if count and state.run.hits > 1 and trouble:
         own.scores[TROUBLED].value = _WEIGHT * max(state.run.bits, 0)
     elif count and state.run.hits > 1 and state.returned:

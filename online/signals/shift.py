@@ -30,8 +30,8 @@ _SLOW, _VERY_SLOW = math.log(3), math.log(30)
 """How many times its typical gap a step must take. The second is so rare that a few such steps tell much."""
 _MOSTLY = 0.4
 """And it must do so this often, because the slowest few of a healthy service's steps come and go."""
-_NO_RACE = 0.1
-"""A source that usually writes next more often than this is in a race with another, whose outcome means nothing."""
+_NO_RACE = 0.8
+"""Unless one source writes next this often, several run side by side, and which of them is first means nothing."""
 _ENOUGH = 20
 """A context is tested once it has had this many trials."""
 _MEMORY = 20_000
@@ -51,6 +51,8 @@ _APART = 30.0
 _BEYOND_SEEN = 10
 """The lengths of episodes are extrapolated to this many times as many as there have been, and no further."""
 _EPISODE_MEMORY = 7 * DAY
+_LOTS = 6
+"""Cycles in which an event comes one, two or three times are covered evenly."""
 _CONTEXTS, _WAYS = 1 << 14, 4
 """How many contexts are kept, and how many outcomes for each."""
 
@@ -128,9 +130,19 @@ def _hit(own: Own, step: Record, totals: Record, counted: int, at: int, what: in
         run_add_hit(outcome.run, context.trial, usual, step.now)
         if outcome.run.hits == 1:
             outcome.usual = outcome.count / context.total
-        if outcome.run.bits >= max(_FEWEST_BITS, outcome.run.peak - _NEAR_PEAK):
+        going_on = outcome.run.bits >= max(_FEWEST_BITS, outcome.run.peak - _NEAR_PEAK)
+        if going_on and (counted != NEXT_SOURCE or outcome.usual < 1 - _NO_RACE and _commonest(own, at, way) >= _NO_RACE * (context.total - outcome.count)):
             _consider(own.episodes, own.found, step, totals, context, outcome, counted, way)
     outcome.count += totals.learning and not context.raised
+
+
+@hot
+def _commonest(own: Own, at: int, other: int) -> float:
+    """The count of a context's commonest outcome but one."""
+    most = 0.0
+    for way in range(at * _WAYS, (at + 1) * _WAYS):
+        most = max(most, own.outcomes[way].count * (way != other))
+    return most
 
 
 @step
@@ -151,7 +163,7 @@ def _consider(
     known = usual * math.log2(max(usual, 1e-9) / share) + (1 - usual) * math.log2(max(1 - usual, 1e-9) / (1 - share))
     if min(run.bits, known * context.total) < run_bits_needed(stream_rate(totals, step.now), totals.false_incidents):
         return
-    if (counted >= SLOW and run.hits < _MOSTLY * run.trials) or (counted == NEXT_SOURCE and usual > _NO_RACE):
+    if counted >= SLOW and run.hits < _MOSTLY * run.trials:
         return
     past = episodes[counted]
     if past.last == 0 or run.began > past.last + _APART:
@@ -200,11 +212,11 @@ def _score_event(own: Own, step: Record, totals: Record, session: Record, lane: 
         return
     source, previous_source = _counted_source(step.source, session), _counted_source(step.previous_source, session)
     state = own.lanes[step.lane]
-    if lane.events and state.first:
+    if lane.events and state.counts:
         at = _trial(own, NEXT_EVENT, source, 0, session.opening, step.before)
         _hit(own, step, totals, NEXT_EVENT, at, step.symbol)
         _learn_trial(own, totals, at)
-    if previous_source and own.lanes[session.lane].first:
+    if previous_source and own.lanes[session.lane].counts:
         at = _trial(own, NEXT_SOURCE, previous_source, 0, session.opening, step.previous)
         _hit(own, step, totals, NEXT_SOURCE, at, source)
         _learn_trial(own, totals, at)
@@ -241,7 +253,10 @@ def _score_end(own: Own, step: Record, totals: Record, session: Record, lane: Re
 
 @hot
 def _learn_event(own: Own, step: Record, totals: Record, session: Record, lane: Record, tree: Tree) -> None:
-    own.lanes[step.lane].first = step.count == 1
+    """Choose the occurrence of each event whose successor counts. In a whole session it is the first. A stretch begins
+    anywhere in a cycle, and alike in devices that started together, so there it is one of the first few, by lot."""
+    lot = (session.born * 0x2545F4914F6CDD1D >> 40 & 0xFFFF) % _LOTS if session.partial else 0
+    own.lanes[step.lane].counts = step.count == 1 + lot
 
 
 class ShiftSignal(Signal):
@@ -252,7 +267,7 @@ class ShiftSignal(Signal):
         "contexts": Table(_CONTEXT, _CONTEXTS),
         "outcomes": Table(_OUTCOME, _CONTEXTS * _WAYS),
         "episodes": Table(_EPISODES, VERY_SLOW + 1),
-        "lanes": Table(np.dtype([("first", "?")]), PER_LANE),  # its last event was the first of that symbol
+        "lanes": Table(np.dtype([("counts", "?")]), PER_LANE),  # what follows its last event is to be counted
     }
     scratch = {"found": Table(_FOUND, _MOST_FOUND)}
     kernels = Kernels(score_event=_score_event, score_end=_score_end, learn_event=_learn_event)

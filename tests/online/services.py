@@ -26,11 +26,11 @@ def trace(rng, fault, searches):
     return [*rows, *side, (max(now + pause("cart"), side[1][0] + 0.001), "gateway", "done")]
 
 
-def traffic(first, count, fault=None, *, searches=0.3, seed=0, hiccups=False):
-    """Five traces a second. With `hiccups`, the store is slow for 20 seconds in every five minutes."""
+def traffic(first, count, fault=None, *, searches=0.3, seed=0, hiccups=False, every=0.2, name="t"):
+    """Traces at a steady rate. With `hiccups`, the store is slow for 20 seconds in every five minutes."""
     rng, rows = random.Random(seed + first), []
     for number in range(first, first + count):
         now = "slow store" if hiccups and 1400 <= number % 1500 else fault
-        rows += [(START + number / 5 + at, f"t{number}", *rest) for at, *rest in trace(rng, now, searches)]
+        rows += [(START + number * every + at, f"{name}{number}", *rest) for at, *rest in trace(rng, now, searches)]
     times, keys, sources, symbols = zip(*sorted(rows), strict=True)
     return Batch.of(keys, symbols, times=times, sources=sources)

@@ -9,8 +9,6 @@ USUAL = ["login", "browse", "cart", "pay", "ship", "logout"]
 SWAPPED = ["login", "browse", "cart", "ship", "pay", "logout"]
 NO_TIME = float("nan")
 
-__all__ = ["START", "Event"]
-
 
 def usual(rng):
     return ["login", *["browse"] * rng.randint(1, 4), *USUAL[2:]]

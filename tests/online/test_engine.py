@@ -87,7 +87,7 @@ def assert_same(one, other, path):
     elif isinstance(one, np.ndarray):
         np.testing.assert_array_equal(one, other, path)
     else:
-        assert pack({path: one}) == pack({path: other})
+        assert pack({path: one}) == pack({path: other}), (one, other)
 
 
 def test_nothing_alerts_during_warm_up():

@@ -149,7 +149,9 @@ def test_a_model_trained_on_own_times_runs_on_arrival_times():
     feed(engine, sorted(e for i in range(4000) for e in session(f"s{i}", USUAL, START + i, gap=0.002)), trusted=True)
     engine.finish(trusted=True)
     rng = random.Random(0)
-    live = sorted(e for i in range(500) for e in session(f"l{i}", USUAL, START + 9000 + i, gap=rng.choice([0.0001, 0.5, 3])))
+    live = sorted(
+        e for i in range(500) for e in session(f"l{i}", USUAL, START + 9000 + i, gap=rng.choice([0.0001, 0.5, 3]))
+    )
     assert not engine.feed(arriving(live)).alerts
     assert engine.feed(arriving(session("slow", USUAL[:2], START + 9600, gap=200, end=False))).alerts[0].key == "slow"
 

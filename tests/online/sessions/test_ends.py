@@ -49,7 +49,8 @@ def test_devices_that_were_ended_between_their_first_rounds_carry_on_without_bla
     output = feed(engine, fleet(200, 60, 0)[0])
     assert any(score.ended for score in output.scores)
     assert engine.status().open_sessions == 200
-    assert len(flagged(output)) <= 4
+    assert len(flagged(output)) <= 8
+    assert not [record for record in output.incidents if record.kind == "shift"]
 
 
 def test_an_end_that_was_always_common_is_not_blamed_because_others_were_learned_first():

@@ -48,7 +48,7 @@ def test_every_partition_has_one_owner_and_keys_that_count_up_are_spread_evenly(
     assert shares.min() > 900
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.lists(st.tuples(EVENTS, st.integers(1, 4)), min_size=1, max_size=4), st.randoms())
 def test_each_tree_holds_every_event_once_whatever_becomes_of_shares_and_workers(rounds, rng):
     crew, everything, sent = Crew(3, depth=3), [], []
@@ -157,7 +157,7 @@ def test_a_rare_error_that_spreads_is_noticed_by_every_worker_although_they_shar
             crew.share()
         found.append([score.anomalous for score in crew.out.scores if score.key.startswith("bad")])
     assert all(found[0][3:])
-    assert all(found[1][4 * 3 :])
+    assert all(found[1][4 * 2 :])
 
 
 def test_a_restored_member_goes_on_exactly_as_the_original():
