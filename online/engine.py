@@ -177,7 +177,7 @@ class Engine:
             false_alerts_per_day=moment.sessions_a_day * self.settings.false_alarms if timed else None,
             mutes=dict(self.rulings.policy.mutes),
             accepted=list(self.rulings.policy.accepted),
-            unjudged_sessions=int(totals["unjudged"]),
+            warm_up_events=int(totals["unjudged"]),
             cut_sessions=int(totals["cut"]),
         )
 

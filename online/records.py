@@ -165,7 +165,7 @@ class Status(Struct, kw_only=True):
     mutes: dict[str, float]
     """Each muted key pattern, with the seconds that it has left."""
     accepted: list[str]
-    unjudged_sessions: int = 0
-    """Sessions and stretches that ended during warm-up, and so could not alert."""
+    warm_up_events: int = 0
+    """Events that came during warm-up, and so could not alert."""
     cut_sessions: int = 0
     """Sessions that were cut off, so that their ends could not be judged."""

@@ -13,6 +13,7 @@ from offbeat.daemon.config import configure
 from offbeat.daemon.read.options import InputOptions
 from offbeat.online.commands import Freeze
 from offbeat.online.errors import SettingError
+from offbeat.online.records import EventScore, Incident, Status
 from offbeat.online.settings import Settings
 from offbeat.storage.files import write_private
 
@@ -78,7 +79,6 @@ def replay(
 ) -> None:
     """Find what is unlikely in a file."""
     from offbeat.daemon.pipeline import Recipe, remembering
-    from offbeat.online.records import EventScore
 
     chosen = configure(config, given, name).only_stream
     chosen = remembering(chosen, state, chosen.name if config else name, file)
@@ -88,12 +88,13 @@ def replay(
         recipe = Recipe(chosen.settings, chosen.inputs, emit if emit in ("sessions", "events") else "none")
         pipeline = replayer(file, recipe, on_reject, state, chosen.name if config else name, frozen=frozen)
         before = pipeline.engine.status()
-        recorder = None
+        recorder, opened = None, set[str]()
         if report:
             from offbeat.daemon.page.report import Recorder
 
             recorder = Recorder(pipeline, on_reject.counts)
         for result in (recorder or pipeline).file(file, on_progress, complete=complete):
+            opened |= {record.id for record in result.incidents if isinstance(record, Incident)}
             records = getattr(result, emit, result.scores)
             if emit == "events":
                 records = [record for record in records if isinstance(record, EventScore)]
@@ -103,11 +104,28 @@ def replay(
     after = pipeline.engine.status()
     if after.warm_up < 1:
         output.warn(f"warm-up is only {after.warm_up:.0%} done, so nothing could alert: `train` on more input first")
-    elif output.is_terminal():
+        return
+    if output.is_terminal():
         output.warn(
             f"{after.events - before.events:,} events, {after.sessions - before.sessions:,} sessions, "
-            f"{after.alerts - before.alerts:,} alerts"
+            f"{after.alerts - before.alerts:,} alerts, {len(opened):,} incidents"
+            + " (see them with --emit incidents)"
+            * (bool(opened) and emit != "incidents")
         )
+    if unjudged := _unjudged(before, after):
+        output.warn(unjudged)
+
+
+def _unjudged(before: Status, after: Status) -> str:
+    """What a replay could not judge, and why."""
+    parts = []
+    if events := after.warm_up_events - before.warm_up_events:
+        parts.append(f"the first {events:,} events, which were the warm-up (`train` on history avoids that)")
+    if evicted := after.evicted_sessions - before.evicted_sessions:
+        parts.append(f"the ends of {evicted:,} sessions that were closed to make room (raise --max-sessions)")
+    if cut := after.cut_sessions - before.cut_sessions - evicted:
+        parts.append(f"the ends of {cut:,} sessions that were cut off (if the file holds them whole, add --complete)")
+    return f"not judged: {'; '.join(parts)}" if parts else ""
 
 
 def replayer(

@@ -20,7 +20,8 @@ def describe(record: Any) -> str:
         case Alert():
             return _alert(record)
         case Incident():
-            return plain(f"INCIDENT {record.id} {record.state}: {record.summary}")
+            sources = f"; sources {', '.join(record.sources)}" if record.sources else ""
+            return plain(f"INCIDENT {record.id} {record.state} (keys {record.key_count:,}{sources}): {record.summary}")
         case Drift():
             return plain(f"DRIFT {record.summary}")
         case SessionScore():

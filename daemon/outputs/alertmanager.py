@@ -43,6 +43,7 @@ class Alertmanager(Receiver):
         if isinstance(notice, Incident):
             labels |= {"alertname": "OffbeatIncident", "severity": "warning", "kind": notice.kind}
             annotations |= {"alerts": str(notice.alerts), "keys": plain(", ".join(notice.keys))}
+            annotations |= {"key_count": str(notice.key_count), "sources": plain(", ".join(notice.sources))}
             if notice.state == "resolved":
                 start = end = self._resolved.setdefault(notice.id, (notice, start))[1]
         else:

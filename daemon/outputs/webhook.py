@@ -21,7 +21,7 @@ class Webhook(Receiver):
         origin, link = self.origin, self.origin.link(notice)
         heading, stage = "Drift", "drift"
         if isinstance(notice, Incident):
-            heading, stage = _HEADINGS[notice.state], f"{notice.state}/{notice.alerts}"
+            heading, stage = _HEADINGS[notice.state], f"{notice.state}/{notice.alerts}/{notice.key_count}"
         # In a code span, and with <, > and & escaped, a symbol can make no link and call nobody.
         summary = html.escape(plain(notice.summary), quote=False).replace("`", "'")
         return self.endpoint.url, msgspec.to_builtins(notice) | {

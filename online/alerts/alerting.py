@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from offbeat.online.alerts import wording
 from offbeat.online.alerts.change import HIT_BITS, HitRun, add_hit, bits_at, bits_needed
-from offbeat.online.alerts.finding import SILENCE, Finding, Moment
+from offbeat.online.alerts.finding import SILENCE, Finding, Moment, Severity
 from offbeat.online.alerts.incidents import OpenIncident, Sighting
 from offbeat.online.alerts.notices import Accepted, Adopted, Found, InputEnded, Lull, Notice, SilenceOver
 from offbeat.online.alerts.policy import MAX_CAUSES
@@ -90,7 +90,7 @@ class Alerting:
             msgspec.structs.replace(finding, evidence=None), moment.now, moment.position, alert and alert.id
         )
         group, sightings = _group(finding), [sighting]
-        incident = next((incident for incident in ledger.open if group in incident.groups), None)
+        incident = next((incident for incident in ledger.open if self._takes(incident, group, finding, moment)), None)
         if incident is None:
             ledger.strays = [*ledger.strays[1 - _MOST_STRAYS :], sighting]
             incident, sightings = self._place(group, sighting, moment)
@@ -140,6 +140,12 @@ class Alerting:
             return self._incident_for(_VARIOUS, run, moment), run
         return None, []
 
+    def _takes(self, incident: OpenIncident, group: str, finding: Finding, moment: Moment) -> bool:
+        """Whether an incident has the finding's cause or, while it is going on, another of the same group."""
+        return group in incident.groups and (
+            finding.cause in incident.record.causes or incident.lull or self._is_going_on(incident, moment)
+        )
+
     def _needed(self, moment: Moment) -> float:
         """On a stream so quiet that its false alarms are within the allowance, any alert is enough."""
         false_alerts = self._budget * moment.sessions_a_day
@@ -166,16 +172,22 @@ class Alerting:
         ledger, first, shift = self.ledger, run[0].finding, run[0].finding.shift
         began = moment.now - shift.began if shift else run[0].now
         within = max(_TOGETHER_SECONDS, _TOGETHER_GAPS * (moment.now - began) / (shift.hits if shift else len(run)))
-        began -= first.delay
         for incident in ledger.open:
-            if group in incident.groups or (incident.groups and _is_same_fault(incident, run, began, within)):
+            if self._takes(incident, group, first, moment) or (
+                incident.groups and _is_same_fault(incident, run, began - first.delay, within)
+            ):
                 break
         else:
             if len(ledger.open) < _MOST_OPEN:
                 summary = wording.various(wording.summary(first)) if group == _VARIOUS else wording.summary(first)
-                self._open(first.kind, first.cause, summary, began, moment)
+                opened = self._open(first.kind, first.cause, summary, began, moment)
+                opened.began, opened.slow = began - first.delay, first.severity == Severity.SLOW
             incident = ledger.open[-1]
-        if group not in incident.groups and len(incident.groups) < MAX_CAUSES:
+        if incident.groups == [_VARIOUS] and group != _VARIOUS:  # The fault behind them has shown itself.
+            incident.groups, incident.record.summary = [], wording.summary(first)
+        # An incident with a cause of its own takes a crowd of various alerts, but not all that come after them.
+        binds = group != _VARIOUS or not incident.groups
+        if binds and group not in incident.groups and len(incident.groups) < MAX_CAUSES:
             incident.groups.append(group)
         return incident
 
@@ -193,7 +205,7 @@ class Alerting:
             keys=[],
             example=None,
         )
-        self.ledger.open.append(OpenIncident(record, [], began, moment.now))
+        self.ledger.open.append(OpenIncident(record, [], began, began))
         return self.ledger.open[-1]
 
     def _count(self, incident: OpenIncident, sighting: Sighting, moment: Moment) -> None:
@@ -277,10 +289,15 @@ class Alerting:
 def _is_same_fault(incident: OpenIncident, run: list[Sighting], began: float, within: float) -> bool:
     if 2 * sum(incident.shares_session(each.finding) for each in run) >= len(run):
         return True
-    if incident.groups == [_VARIOUS]:
-        return False
-    same_place = any(incident.places.get(place, -math.inf) >= began - within for place in run[-1].finding.places)
-    return same_place or abs(incident.began - began) <= within
+    same_place = incident.groups != [_VARIOUS] and any(
+        incident.places.get(place, -math.inf) >= began - within for place in run[-1].finding.places
+    )
+    # A delay and a wrong step may well begin at once by chance, so those must have a source in common too.
+    finding = run[0].finding
+    alike = incident.slow == (finding.severity == Severity.SLOW) or not incident.votes.keys().isdisjoint(
+        finding.sources
+    )
+    return same_place or (alike and abs(incident.began - began) <= within)
 
 
 def _group(finding: Finding) -> str:

@@ -54,6 +54,9 @@ class OpenIncident(Struct):
     began: float
     """The stream clock at the event behind its first finding."""
     opened: float = 0.0
+    """And at that finding, or at the first hit of a shift."""
+    slow: bool = False
+    """It began with a delay."""
     last: float = 0.0
     findings: int = 0
     run: HitRun = field(default_factory=HitRun)
@@ -130,7 +133,9 @@ class OpenIncident(Struct):
         for source in finding.sources:
             first = self.summaries.get(source)
             cause = finding.cause if source == finding.sources[0] else ""
-            if source in self.votes and (first is None or (cause and (not first[0] or (finding.shift and cause == first[0])))):
+            if source in self.votes and (
+                first is None or (cause and (not first[0] or (finding.shift and cause == first[0])))
+            ):
                 self.summaries[source] = cause, wording.summary(finding)
 
     def _vote(self, sources: tuple[str, ...], weight: float) -> None:

@@ -29,6 +29,8 @@ _PATIENCE = {
     Severity.ERROR: (math.inf, math.inf),
 }
 """How often a cause must recur to have been there all along, and for how many seconds it must last to be adopted."""
+_GRAVE = (Severity.BREACH, Severity.TROUBLE, Severity.ERROR)
+"""These never become normal without a notice."""
 _ADDITION_SECONDS = 30.0
 """A harmless new event is adopted this soon, because the rest of each session goes on being judged without it."""
 _ADDITION_HITS, _FEWEST_HITS = 20, 100
@@ -109,7 +111,7 @@ class Policy(Struct):
         if history.run.peak >= _WIDESPREAD or self._is_widespread(moment):
             return self._rule_widespread(finding, history, moment)
         if self._was_there_all_along(finding, history, moment, budget):
-            return Ruling.EXCUSE
+            return self._adopt(history, moment) if finding.severity in _GRAVE else Ruling.EXCUSE
         if moment.begun < history.calibrates_from or self.faults_abound(moment, budget):
             return Ruling.REPEAT
         history.calibrates_from = moment.begun + round(_CALIBRATES_EVERY / budget)
@@ -128,9 +130,16 @@ class Policy(Struct):
         a fault that slips through once is learned."""
         return cause in self.causes
 
-    def share(self, finding: Finding) -> float:
+    def share(self, finding: Finding, moment: Moment) -> float:
         """The share of the sessions that have shown a finding's cause lately."""
-        return finding.shift.share if finding.shift else self.causes[finding.cause].run.share
+        if finding.shift:
+            return finding.shift.share
+        history = self.causes[finding.cause]
+        return (
+            history.run.share
+            if history.run.peak >= _WIDESPREAD
+            else history.count / max(moment.begun - history.first, history.count)
+        )
 
     def start_afresh(self) -> None:
         """After a rollback, what was adopted is suspect again."""
@@ -162,18 +171,21 @@ class Policy(Struct):
         # Where events have no times, each session counts as a second.
         seconds = max(moment.now - history.run.began, history.run.trials if moment.time is None else 0)
         if _has_lasted(finding, seconds, history.run.hits, alone=2 * history.followed < history.run.hits):
-            history.adopted_until = moment.begun + moment.open + _LEARNED_IN
-            return Ruling.ADOPT
+            return self._adopt(history, moment)
         # A cause's first sighting still alerts, so that one change cannot hide an unrelated fault.
         if history.count == 1 and self.credit >= 1:
             self.credit -= 1
             return Ruling.REPEAT
         return Ruling.HOLD
 
+    def _adopt(self, history: CauseHistory, moment: Moment) -> Ruling:
+        history.adopted_until = moment.begun + moment.open + _LEARNED_IN
+        return Ruling.ADOPT
+
     def _was_there_all_along(self, finding: Finding, history: CauseHistory, moment: Moment, budget: float) -> bool:
         rate, severity = (history.count - 1) / max(moment.begun - history.first, 1), finding.severity
-        grave, repeats = severity in (Severity.BREACH, Severity.TROUBLE, Severity.ERROR), _PATIENCE[severity][0]
-        if finding.adds and not grave:  # A young model has not met all of a program's lines.
+        grave, repeats = severity in _GRAVE, _PATIENCE[severity][0]
+        if finding.adds and not grave and history.first * budget < 1:  # It cannot have met all of a program's lines.
             repeats = _PATIENCE[Severity.LOOSE][0]
         elif not grave and rate > _COMMON:
             repeats = min(repeats, _COMMON_REPEATS)

@@ -47,7 +47,7 @@ def adoption(finding: Finding, share: float) -> str:
     """The sentence of a drift notice."""
     if finding.shift:
         return f"this has lasted, and is now normal: {what_happened(finding)}"
-    return f"{share:.0%} of sessions have changed, and this is now normal: {what_happened(finding)}"
+    return f"{_percent(share)} of sessions show this, and it is now normal: {what_happened(finding)}"
 
 
 def various(example: str) -> str:

@@ -130,7 +130,6 @@ def learn_stretch(control: Record, totals: Record, session: Record, scores: Arra
             totals.longest = max(totals.longest * (1 - 1e-4), session.events)
             control.stretches_bits = math.log2(totals.stretches) if totals.stretches > 1 else 0.0
             control.lanes_bits = math.log2(totals.lanes) if totals.lanes > 1 else 0.0
-    totals.unjudged += not (totals.warm or totals.trusted)
     totals.judged += 1
     totals.judged_events += session.stretch
     check_warmth(totals)

@@ -82,7 +82,7 @@ class Rulings:
         if ruling in (Ruling.EXCUSE, Ruling.ADOPT):
             self._make_normal(found, at)
         if ruling == Ruling.ADOPT:
-            self.tell(Adopted(finding, self.policy.share(finding)), out)
+            self.tell(Adopted(finding, self.policy.share(finding, self.moment())), out)
             self._release(finding.cause)
             self._on_change()
         return ruling

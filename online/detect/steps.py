@@ -164,6 +164,7 @@ def finish_event(control: Record, step: Record, totals: Record, table: SessionAr
     session.stretch += 1
     session.since_alert = min(session.since_alert + 1, 255)
     totals.events += 1
+    totals.unjudged += not (totals.warm or totals.trusted)
     totals.cycled += step.count > CYCLING
     check_warmth(totals)
     if math.isnan(clock.wall):

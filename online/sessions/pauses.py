@@ -23,7 +23,7 @@ _SHORTEST, _SHORTEST_UNUSUAL = 30.0, 600.0
 """The least seconds that a session is given after an event that commonly ends it, and after any other."""
 _ROOMY = 100_000
 LONGEST = 730 * DAY
-_ENDING_STOPS, _ENDING_SHARE = 5, 0.02
+_ENDING_STOPS, ENDING_SHARE = 5, 0.02
 """An event ends sessions once this many have stopped after it, and they are this share of all that had it. It
 is final if no more than this share go on."""
 _FIRST_ENDS, _MOST_UNLEARNED = 50, 200
@@ -98,12 +98,12 @@ def is_unlearned_end(ending: Record) -> bool:
 
 @hot
 def is_ending(ending: Record) -> bool:
-    return bool(ending.stops >= max(_ENDING_STOPS, _ENDING_SHARE * (ending.stops + ending.continued)))
+    return bool(ending.stops >= max(_ENDING_STOPS, ENDING_SHARE * (ending.stops + ending.continued)))
 
 
 @hot
 def is_final(ending: Record) -> bool:
-    return bool(ending.stops >= max(_ENDING_STOPS, ending.continued / _ENDING_SHARE))
+    return bool(ending.stops >= max(_ENDING_STOPS, ending.continued / ENDING_SHARE))
 
 
 @hot

@@ -132,7 +132,7 @@ def _inherit(member: Member, olds: Sequence[OldWorker], base: Member) -> None:
     }
     detector.totals["bits"] = sum(each.bits for each in reports)
     detector.totals["cut"] = sum(each.cut_sessions for each in reports)
-    detector.totals["unjudged"] = sum(each.unjudged_sessions for each in reports)
+    detector.totals["unjudged"] = sum(each.warm_up_events for each in reports)
     member.engine.driver.evicted = sum(each.evicted_sessions for each in reports)
     member.vocabulary.overflowed = sum(each.overflowed for each in reports)
     member.unsent = [note for old in leaving for note in old.unsent]

@@ -41,7 +41,8 @@ _USAGE = np.dtype(
         ("sessions", "f4"),
         ("mean", "f4"),
         ("variance", "f4"),
-        ("weight", "f4"),
+        ("weight", "f4"),  # of a difference in its count
+        ("presence", "f4"),  # the same where one lane has it and the other has not
         ("last", "i8"),  # the number of the last such session
         ("every", "f4"),  # one in how many sessions holds it
         ("adopted", "?"),
@@ -109,6 +110,7 @@ def _learn_weight(use: Record, count: int, number: int) -> None:
         use.weight = 0
     elif use.every > _COMMON:
         use.weight = min(use.weight, _OPTIONAL_WEIGHT)
+    use.presence = min(use.weight, 2 * math.log2(1 + use.every / max(use.every - 1, 1e-9)))
 
 
 class CompositionSignal(Signal):
@@ -131,10 +133,15 @@ class CompositionSignal(Signal):
                 figures={"seen": int(at.step["count"]), "usual": round(self.own.usage["count"]["high"][at.symbol])},
                 related=[at.symbol],
             )
-        prototype, weights = self.own.prototypes[self.own.nearest[0]], self.own.usage["weight"]
+        prototype, usage = self.own.prototypes[self.own.nearest[0]], self.own.usage
         ours, theirs = counts_in(at.lane), counts_in(prototype)
         rows = [(symbol, ours.get(symbol, 0), theirs.get(symbol, 0)) for symbol in sorted(ours | theirs)]
-        symbol, seen, usual = max(rows, key=lambda row: weights[row[0]] * math.sqrt(abs(row[1] - row[2])))
+        symbol, seen, usual = max(
+            rows,
+            key=lambda row: (
+                usage["weight" if row[1] and row[2] else "presence"][row[0]] * math.sqrt(abs(row[1] - row[2]))
+            ),
+        )
         return Explanation(
             pattern=(at.name(symbol), seen > usual),
             severity=self._severity(symbol) if ours.keys() <= theirs.keys() else Severity.EXTRA,
@@ -156,7 +163,8 @@ class CompositionSignal(Signal):
 
     def adopt(self, found: Explanation, at: Situation) -> None:
         if found.adds:
-            self.own.usage["adopted"][at.symbol], self.own.usage["weight"][at.symbol] = True, 0
+            use = self.own.usage[at.symbol]
+            use["adopted"], use["weight"], use["presence"] = True, 0, 0
 
     def forget_ends(self) -> None:
         self.load(None)

@@ -70,15 +70,15 @@ def nearest(
     alone = 0.0
     for place in range(tally.kinds):
         counts[tally.symbols[place]] = tally.counts[place]
-        alone += usage[tally.symbols[place]].weight * math.sqrt(tally.counts[place])
+        alone += usage[tally.symbols[place]].presence * math.sqrt(tally.counts[place])
     least, which = math.inf, -1
     for at in range(PROTOTYPES):
         prototype = prototypes[at]
         distance = alone if prototype.support > doubted else math.inf
         for place in range(prototype.kinds):
-            symbol = prototype.symbols[place]
-            apart = math.sqrt(abs(counts[symbol] - prototype.counts[place])) - math.sqrt(counts[symbol])
-            distance += usage[symbol].weight * apart
+            use, count = usage[prototype.symbols[place]], counts[prototype.symbols[place]]
+            apart = (use.weight if count else use.presence) * math.sqrt(abs(count - prototype.counts[place]))
+            distance += apart - use.presence * math.sqrt(count)
         if distance < least:
             least, which = distance, at
             if least <= near_enough:

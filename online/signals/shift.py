@@ -131,7 +131,11 @@ def _hit(own: Own, step: Record, totals: Record, counted: int, at: int, what: in
         if outcome.run.hits == 1:
             outcome.usual = outcome.count / context.total
         going_on = outcome.run.bits >= max(_FEWEST_BITS, outcome.run.peak - _NEAR_PEAK)
-        if going_on and (counted != NEXT_SOURCE or outcome.usual < 1 - _NO_RACE and _commonest(own, at, way) >= _NO_RACE * (context.total - outcome.count)):
+        if going_on and (
+            counted != NEXT_SOURCE
+            or (outcome.usual < 1 - _NO_RACE
+            and _commonest(own, at, way) >= _NO_RACE * (context.total - outcome.count))
+        ):
             _consider(own.episodes, own.found, step, totals, context, outcome, counted, way)
     outcome.count += totals.learning and not context.raised
 

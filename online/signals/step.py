@@ -69,7 +69,7 @@ COUNTED = [
     ("judged", "i8"),
     ("judged_events", "i8"),
     ("cycled", "i8"),  # events of sessions that are going round a cycle
-    ("unjudged", "i8"),
+    ("unjudged", "i8"),  # events in warm-up
     ("cut", "i8"),
     ("resumed", "i8"),  # sessions that were ended, and carried on
     ("resumed_known", "i8"),  # as many as there were when ends were last forgotten

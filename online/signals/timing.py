@@ -10,13 +10,14 @@ import numpy as np
 
 from offbeat.online.alerts.finding import SILENCE, Severity
 from offbeat.online.jit import Array, Record, hot
+from offbeat.online.sessions.pauses import ENDING_SHARE
 from offbeat.online.signals.base import Explanation, Kernels, Own, Score, Signal, Situation, Table
 from offbeat.online.signals.ranges import ENOUGH, RANGE, above, extend, merged, stray
 from offbeat.online.signals.step import WAIT_JOB
 from offbeat.online.state import State
-from offbeat.online.symbols import MAX_SYMBOLS
+from offbeat.online.symbols import END, MAX_SYMBOLS
 from offbeat.online.tables import clear, dump_table, from_columns
-from offbeat.online.tree.trie import Tree
+from offbeat.online.tree.trie import NONE, ROOT, Tree, find
 
 _STEPS = 1 << 15
 """Steps share this many places, and the commoner of two keeps one."""
@@ -69,7 +70,15 @@ def _score_wait(own: Own, step: Record, totals: Record, session: Record, lane: R
     step.patience = min(step.patience, wait.patience or math.inf)
     if wait.gap.seen >= ENOUGH and math.log(max(step.gap - step.tolerance, 0) + step.resolution) > wait.gap.high:
         own.scores[0].value = max(_score(wait.gap, step), 3 * wait.gap.bits if step.last_look else 0.0)
-        step.usual_stop = session.seen < wait.ripe + 2 * step.gap or wait.stalls > 2**-totals.alarm
+        early = session.seen < wait.ripe + 2 * step.gap
+        step.usual_stop = early or wait.stalls > 2**-totals.alarm or _often_last(tree, step.symbol)
+
+
+@hot
+def _often_last(tree: Tree, symbol: int) -> bool:
+    context = find(tree, ROOT, symbol)
+    end = NONE if context == NONE else find(tree, context, END)
+    return bool(end != NONE and tree.nodes[end].count > ENDING_SHARE * tree.nodes[context].total)
 
 
 @hot

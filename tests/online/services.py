@@ -30,7 +30,7 @@ def traffic(first, count, fault=None, *, searches=0.3, seed=0, hiccups=False, ev
     """Traces at a steady rate. With `hiccups`, the store is slow for 20 seconds in every five minutes."""
     rng, rows = random.Random(seed + first), []
     for number in range(first, first + count):
-        now = "slow store" if hiccups and 1400 <= number % 1500 else fault
+        now = "slow store" if hiccups and number % 1500 >= 1400 else fault
         rows += [(START + number * every + at, f"{name}{number}", *rest) for at, *rest in trace(rng, now, searches)]
     times, keys, sources, symbols = zip(*sorted(rows), strict=True)
     return Batch.of(keys, symbols, times=times, sources=sources)

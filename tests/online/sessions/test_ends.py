@@ -66,7 +66,7 @@ def test_an_end_that_was_always_common_is_not_blamed_because_others_were_learned
 def test_one_key_is_warm_after_five_hundred_events():
     engine = Engine()
     feed(engine, session("log", ["poll", "sleep"] * 250, end=False))
-    assert (engine.status().warm_up, engine.status().unjudged_sessions) == (1, 5)
+    assert (engine.status().warm_up, engine.status().warm_up_events) == (1, 500)
     assert feed(engine, session("log", ["poll", "fatal error"], end=False)).alerts
 
 
