@@ -156,7 +156,7 @@ class Engine:
     def status(self) -> Status:
         totals, detector, moment, ledger = self._totals, self.detector, self.rulings.moment(), self.alerting.ledger
         warm = warm_up(*(int(totals[name]) for name in ("judged", "judged_events", "cycled", "events")))
-        timed = moment.time is not None
+        timed, names = moment.time is not None, self.vocabulary.names
         return Status(
             warm_up=1.0 if self.classifier.active else warm,
             learning=bool(totals["learning"]),
@@ -167,7 +167,9 @@ class Engine:
             evicted_sessions=self.driver.evicted,
             alerts=ledger.alerts,
             open_incidents=len(ledger.open),
-            symbols=len(self.vocabulary.names) - self.vocabulary.names.count("") - len(detector.symbols.folded_away()),
+            symbols=len(names)
+            - (names.count("") if self.vocabulary.overflowed else 0)
+            - len(detector.symbols.folded_away),
             overflowed=self.vocabulary.overflowed,
             nodes=detector.counts.nodes,
             clock=moment.time,

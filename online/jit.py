@@ -84,7 +84,7 @@ def prefetch(_typing: Any, array: Any, _index: Any) -> Any:
     return numba.void(array, numba.int64), emit
 
 
-def call_each(kernel_of: Callable[[type], Any]) -> Callable[..., None]:
+def call_each(kernel_of: Callable[[Any], Any]) -> Callable[..., None]:
     """Make `each(items, arguments)`, with which a kernel calls `kernel_of(type(item))(item, *arguments)` for each
     named tuple in `items`. The calls are chosen at compile time, and an item whose kernel is None is skipped."""
 

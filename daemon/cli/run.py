@@ -64,9 +64,9 @@ def compile() -> None:
         InputOptions(format="text", key=(r"re:job-\d+",)),
     )
 
-    from offbeat.online.sharing.rehearsal import rehearse
+    from offbeat.online.sharing.precompile import precompile_sharing
 
-    rehearse()
+    precompile_sharing()
 
 
 def _compile(*kinds: InputOptions) -> None:

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from offbeat.online.alerts import wording
 from offbeat.online.alerts.change import HIT_BITS, HitRun, add_hit, bits_at, bits_needed
-from offbeat.online.alerts.finding import SILENCE, Finding, Moment, Severity
+from offbeat.online.alerts.finding import SILENCE, Evidence, Finding, Moment, Severity
 from offbeat.online.alerts.incidents import OpenIncident, Sighting
 from offbeat.online.alerts.notices import Accepted, Adopted, Found, InputEnded, Lull, Notice, SilenceOver
 from offbeat.online.alerts.policy import MAX_CAUSES
@@ -65,8 +65,8 @@ class Alerting:
         if moment.now >= self.due:
             self._wake(moment, out)
         match notice:
-            case Found(finding, alerts):
-                self._file(finding, alerts, moment, out)
+            case Found(finding):
+                self._file(finding, moment, out)
             case Adopted(finding, share):
                 self._adopt(finding, share, moment, out)
             case Accepted(cause):
@@ -82,12 +82,12 @@ class Alerting:
                     out.incidents += [incident.news("update", moment)] if incident.changed is not None else []
                     incident.silent, incident.lull, incident.groups = {}, False, incident.groups or [SILENCE]
 
-    def _file(self, finding: Finding, alerts: bool, moment: Moment, out: Output) -> None:
+    def _file(self, finding: Finding, moment: Moment, out: Output) -> None:
         ledger = self.ledger
         self._remember(finding.cause, ledger.causes.get(finding.cause))
-        alert = self._alert(finding) if alerts else None
+        alert = self._alert(finding, finding.evidence) if finding.evidence else None
         sighting = Sighting(
-            msgspec.structs.replace(finding, evidence=None), moment.now, moment.position, alert and alert.id
+            msgspec.structs.replace(finding, evidence=None), moment.now, moment.position, alert.id if alert else None
         )
         group, sightings = _group(finding), [sighting]
         incident = next((incident for incident in ledger.open if self._takes(incident, group, finding, moment)), None)
@@ -101,11 +101,10 @@ class Alerting:
             if new or incident.has_grown:
                 out.incidents.append(incident.news("open" if new else "update", moment))
         if alert:
-            alert.incident = incident and incident.record.id
+            alert.incident = incident.record.id if incident else None
             out.alerts.append(alert)
 
-    def _alert(self, finding: Finding) -> Alert:
-        assert finding.evidence is not None
+    def _alert(self, finding: Finding, evidence: Evidence) -> Alert:
         self.ledger.alerts += 1
         return Alert(
             id=f"{self.ledger.alerts + self.ledger.skipped_ids}-{finding.cause}",
@@ -117,7 +116,7 @@ class Alerting:
             cause=finding.cause,
             source=finding.sources[0] if finding.sources else None,
             detail=finding.detail,
-            **msgspec.structs.asdict(finding.evidence),
+            **msgspec.structs.asdict(evidence),
         )
 
     def _place(self, group: str, latest: Sighting, moment: Moment) -> tuple[OpenIncident | None, list[Sighting]]:

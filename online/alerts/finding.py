@@ -77,7 +77,7 @@ class Shift(Struct, frozen=True):
 
 
 class Finding(Struct, frozen=True, kw_only=True):
-    """It has either `evidence` that one session is odd, or a `shift` in the stream as a whole."""
+    """Either one session is odd or, if it has a `shift`, the stream as a whole has changed."""
 
     kind: str
     cause: str

@@ -9,11 +9,9 @@ from offbeat.online.records import Output
 
 
 class Found(Struct, tag="found"):
-    """A finding that counts towards an incident."""
+    """A finding that counts towards an incident. If it has evidence, it has an alert of its own too."""
 
     finding: Finding
-    alerts: bool
-    """Whether it has an alert of its own too."""
 
 
 class Adopted(Struct, tag="adopted"):

@@ -150,7 +150,7 @@ class Policy(Struct):
         self.mutes = {pattern: left - seconds for pattern, left in self.mutes.items() if left > seconds}
 
     def _history(self, finding: Finding) -> CauseHistory:
-        history = self.causes[finding.cause] = self.causes.pop(finding.cause, None) or CauseHistory(finding.born)
+        history = self.causes[finding.cause] = self.causes.pop(finding.cause, CauseHistory(finding.born))
         if len(self.causes) > MAX_CAUSES:
             del self.causes[next(iter(self.causes))]
         history.first = min(history.first, finding.born)

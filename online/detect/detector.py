@@ -101,7 +101,7 @@ class Detector:
             signal.grow_lanes(len(self.table.arrays.lanes))
 
     def is_provisional(self, symbol: int) -> bool:
-        return bool(self.provisional.get(symbol, -1) > self.totals["events"])
+        return symbol in self.provisional and bool(self.provisional[symbol] > self.totals["events"])
 
     def make_provisional(self, symbol: int) -> None:
         """It stays so until the window holds nothing from before it."""
@@ -127,10 +127,7 @@ class Detector:
         lanes["context"] = self._fold_model(becomes, lanes["context"])
         fold_tallies(lanes, becomes)
         self.table.arrays.lanes[numbers] = lanes
-        sessions["opening"][rows], sessions["related"][rows] = (
-            becomes[sessions["opening"][rows]],
-            becomes[sessions["related"][rows]],
-        )
+        sessions["related"][rows] = becomes[sessions["related"][rows]]
 
     def _fold_model(self, becomes: Array, contexts: Array) -> Array:
         sources = np.flatnonzero(becomes[: START - 1] != np.arange(len(becomes) + START - 1))
@@ -238,7 +235,7 @@ class Detector:
 
 
 @cache
-def _loop_for(signals: tuple[type[Signal], ...]) -> Any:
+def _loop_for(signals: tuple[Any, ...]) -> Any:
     """Other signals than the usual ones are compiled in each process, as the cache could not tell when they change."""
     return loop.run if signals == SIGNALS else afresh(loop.run)
 

@@ -131,7 +131,7 @@ class Driver:
         symbols = detector.counts.tree.nodes["symbol"][detector.counts.events(self._settings.window)["leaf"]]
         unused[symbols[symbols >= 0]] = unused[other] = False
         if len(ids := np.flatnonzero(unused)):
-            if len(live := np.setdiff1d(ids, detector.symbols.folded_away())):
+            if len(live := np.setdiff1d(ids, detector.symbols.folded_away)):
                 self.fold(live, other)
             detector.symbols.note_freed(ids)
             self._vocabulary.forget(ids.tolist())
@@ -206,7 +206,7 @@ class Driver:
             self._closed.append(verdicts["row"].astype(np.int32))
             verdicts = verdicts[~verdicts["keyless"]] if verdicts["keyless"].any() else verdicts
         first, self._records = self._records + 1, self._records + len(verdicts)
-        if self._scores == "none":
+        if self._scores == "none" or (self._scores == "sessions" and not len(verdicts)):
             return at
         fields = (_listed(verdicts[name]) for name in ("events", "ended", "bits", "p", "anomalous", "time"))
         owners = map(keys.__getitem__, verdicts["row"].tolist())
@@ -229,7 +229,7 @@ class Driver:
 def _keys_and_flags(batch: Batch) -> tuple[Column, Array]:
     """A line with no key is judged as a whole session of one event."""
     keys, flags = batch.keys, np.array(batch.flags, np.uint16)
-    if not len(rows := np.flatnonzero(flags & KEYLESS)):
+    if not len(rows := (flags & KEYLESS).nonzero()[0]):
         return keys, flags
     flags[rows[batch.flags[rows] & FIRST == 0]] |= FIRST | LAST
     used, places = np.unique(keys.codes[rows], return_inverse=True)

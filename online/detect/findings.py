@@ -35,13 +35,15 @@ def situation(detector: Detector, names: list[str]) -> Situation:
 
 def explain(detector: Detector, at: Situation) -> Explanation:
     """The account of the signal whose score is the strongest."""
-    signal, score = detector.owners[detector.control["strongest"]]
+    signal, score = detector.owners[int(detector.control["strongest"])]
     found = signal.explain(score, at)
     found.kind = found.kind or signal.scores[score].kind
     return found
 
 
-def finding_of(found: Explanation, at: Situation, detector: Detector, where: Where, detail: str | None) -> Finding:
+def finding_of(found: Explanation, at: Situation, detector: Detector, detail: str | None) -> Finding:
+    """It has no evidence yet, as that is of use only to an alert."""
+
     def short(symbol: int) -> str:
         return detector.symbols.short_name(symbol, at.names, int(at.totals["symbols"]))
 
@@ -66,7 +68,6 @@ def finding_of(found: Explanation, at: Situation, detector: Detector, where: Whe
         places=tuple(_digest(place) for place in places),
         detail=detail,
         adds=found.adds,
-        evidence=None if found.shift else _evidence(found, at, where),
         shift=found.shift,
     )
 
@@ -89,7 +90,7 @@ def _severity(found: Explanation, at: Situation) -> Severity:
     return Severity.LOOSE if at.totals["surprise"] > _LOOSE_BITS and not found.shift else found.severity
 
 
-def _evidence(found: Explanation, at: Situation, where: Where) -> Evidence:
+def evidence_of(found: Explanation, at: Situation, where: Where) -> Evidence:
     expectation, recent = at.expectation, _recent(at)
     usual = [(symbol, count / expectation.total) for symbol, count in expectation.usual]
     shares = usual if found.expected is None else found.expected

@@ -7,7 +7,6 @@ from offbeat.online.jit import Array, Record, hot, step
 from offbeat.online.sessions.life import BEGIN_STRETCH, NORMAL, calibrates, move
 from offbeat.online.sessions.table import NO_LANE, STRETCH
 from offbeat.online.signals.step import TROUBLE
-from offbeat.online.symbols import START
 from offbeat.online.tree.trie import Tree
 
 WARM_STRETCHES, _WARM_JUDGED_EVENTS, _WARM_EVENTS = 50, 500, 5000
@@ -147,7 +146,7 @@ def derive_bits(control: Record, totals: Record) -> None:
 def begin_stretch(totals: Record, session: Record, lanes: Array, tree: Tree) -> None:
     """An endless session's tallies start again with each stretch."""
     if session.events and is_endless(totals, session):
-        session.partial, session.opening, lane = True, START, session.first_lane
+        session.partial, lane = True, session.first_lane
         while lane != NO_LANE:
             lanes[lane].kinds, lane = 0, lanes[lane].next
     session.since, session.born = tree.head[0].next, totals.begun

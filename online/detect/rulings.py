@@ -2,19 +2,21 @@
 
 from collections.abc import Callable
 
+import msgspec
 import numpy as np
 
 from offbeat.online.alerts.finding import SILENCE, Finding, Moment, Severity
 from offbeat.online.alerts.notices import Adopted, Found, Listener, Notice
 from offbeat.online.alerts.policy import Policy, Ruling
 from offbeat.online.detect.detector import Detector
-from offbeat.online.detect.findings import cause_of, explain, finding_of, known, situation
-from offbeat.online.jit import Record
+from offbeat.online.detect.findings import cause_of, evidence_of, explain, finding_of, known, situation
+from offbeat.online.jit import Array, Record, lean
 from offbeat.online.records import Output, Where
 from offbeat.online.sessions import life
-from offbeat.online.sessions.table import HELD_FOR, RELATED
+from offbeat.online.sessions.table import HELD_FOR, NO_LANE, RELATED
 from offbeat.online.signals.base import Explanation, Situation
 from offbeat.online.signals.step import FAILURE, sessions_a_day
+from offbeat.online.tree.trie import Tree
 from offbeat.online.tree.window import relearn
 
 _TRIGGERS = {Ruling.ALERT: life.ALERT, Ruling.REPEAT: life.REPEAT, Ruling.MUTE: life.REPEAT, Ruling.HOLD: life.HOLD}
@@ -66,12 +68,12 @@ class Rulings:
                 at.step["excused"] = True
                 _relate(found, at.session)
             else:
-                self._rule_on_session(found, finding_of(found, at, detector, where, detail), at, out)
+                self._rule_on_session(found, finding_of(found, at, detector, detail), at, where, out)
         for found in shifts:
             if at.step["excused"] or self._is_explained(found, at):
                 self._make_normal(found, at)
-            elif self._ruling(found, finding := finding_of(found, at, detector, where, detail), at, out) == Ruling.HOLD:
-                self.tell(Found(finding, alerts=False), out)
+            elif self._ruling(found, finding := finding_of(found, at, detector, detail), at, out) == Ruling.HOLD:
+                self.tell(Found(finding), out)
 
     def _is_explained(self, found: Explanation, at: Situation) -> bool:
         """Whether it is no more than an addition that has been adopted."""
@@ -93,7 +95,7 @@ class Rulings:
         for signal in self._detector.signals:
             signal.adopt(found, at)
 
-    def _rule_on_session(self, found: Explanation, finding: Finding, at: Situation, out: Output) -> None:
+    def _rule_on_session(self, found: Explanation, finding: Finding, at: Situation, where: Where, out: Output) -> None:
         ruling, session = self._ruling(found, finding, at, out), at.session
         _relate(found, session)
         if ruling not in _TRIGGERS:
@@ -109,7 +111,8 @@ class Rulings:
         self._detector.control["muted"] = ruling == Ruling.MUTE
         if ruling != Ruling.MUTE:
             session["silent"] = finding.kind == SILENCE
-            self.tell(Found(finding, alerts=ruling != Ruling.HOLD), out)
+            evidence = None if ruling == Ruling.HOLD else evidence_of(found, at, where)
+            self.tell(Found(msgspec.structs.replace(finding, evidence=evidence)), out)
 
     def _release(self, cause: str) -> None:
         """The open stretches that were held for this cause, and for no other that remains, are learned late."""
@@ -127,8 +130,15 @@ class Rulings:
     def _relearn(self, row: int, *, learned: bool) -> None:
         detector, arrays = self._detector, self._detector.table.arrays
         if detector.totals["learning"]:
-            for last in arrays.lanes["last"][detector.table.lanes_of(np.array([row]))].tolist():
-                relearn(detector.counts.tree, last, arrays.sessions["since"][row], learned)
+            _relearn_stretch(detector.counts.tree, arrays.sessions, arrays.lanes, row, learned)
+
+
+@lean
+def _relearn_stretch(tree: Tree, sessions: Array, lanes: Array, row: int, learned: bool) -> None:
+    at = sessions[row].first_lane
+    while at != NO_LANE:
+        relearn(tree, lanes[at].last, sessions[row].since, learned)
+        at = lanes[at].next
 
 
 def _hash(cause: str) -> int:

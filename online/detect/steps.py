@@ -85,7 +85,7 @@ def _open(totals: Record, table: SessionArrays, tree: Tree, session: Record, key
     expired = table.expired[key % EXPIRED_ROWS]
     resumed = key != 0 and expired.key == key and not flags & FIRST
     session.whole, session.keyless = flags & FIRST != 0, flags & KEYLESS != 0
-    session.partial, session.key, session.opening = resumed, key, START
+    session.partial, session.key = resumed, key
     session.events = session.bits = session.worst = session.elapsed = session.lanes = 0
     session.anomalous = session.silent = session.stopped = session.overdue = False
     session.time, session.opened, session.since_alert = math.nan, totals.begun, 255
@@ -157,8 +157,6 @@ def finish_event(control: Record, step: Record, totals: Record, table: SessionAr
     session.elapsed += 0 if math.isnan(step.gap) else step.gap
     lane.elapsed, lane.place = session.elapsed, session.events
     add_to(lane, step.symbol, 1)
-    if not (session.events or session.partial):
-        session.opening = step.symbol
     lane.events += 1
     session.events += 1
     session.stretch += 1

@@ -35,6 +35,8 @@ class SymbolFacts:
         self.folds = 0
         """How many folds there have been."""
         self._folded = np.zeros(MAX_SYMBOLS, _FOLD)
+        self.folded_away: Array = np.zeros(0, np.int64)
+        """The ids that were folded into another, and have not been freed."""
 
     def levels(self, names: list[str], ids: Array, own: Array | None) -> Array:
         """Each event's own level. Where it has none, its name's words decide. Beside one, they make no error."""
@@ -70,6 +72,7 @@ class SymbolFacts:
         """Returns what each symbol becomes."""
         self.folds += 1
         self._folded[sources] = self.folds, target, False
+        self._count_folded()
         becomes = fold_table([])
         becomes[sources] = target
         return becomes
@@ -80,13 +83,12 @@ class SymbolFacts:
         sources = sources[np.argsort(self._folded["number"][sources], kind="stable")]
         return fold_table(zip(sources.tolist(), self._folded["target"][sources].tolist(), strict=True))
 
-    def folded_away(self) -> Array:
-        """The ids that were folded into another, and have not been freed."""
-        sources = np.flatnonzero(self._folded["number"])
-        return sources[self._folded["freed"][sources] == 0]
+    def _count_folded(self) -> None:
+        self.folded_away = np.flatnonzero((self._folded["number"] > 0) & ~self._folded["freed"])
 
     def note_freed(self, symbols: Array) -> None:
         self._folded["freed"][symbols] = True
+        self._count_folded()
 
     def dump(self) -> State:
         return {"folds": self.folds, "folded": dump_table(self._folded)}
@@ -94,3 +96,4 @@ class SymbolFacts:
     def load(self, state: State) -> None:
         self.folds = state["folds"]
         load_table(self._folded, state["folded"])
+        self._count_folded()

@@ -133,10 +133,10 @@ def _vote(clock: Record, sessions: Array, row: int, key: int, time: float, event
         clock.adrift |= event < min(clock.wary_until, _FIRST_EVENTS) and clock.times[earliest] > wall + JUMP
         _reach(clock, clock.times[earliest])
         _excuse_voters(clock, sessions, wall, me)
-    elif session.state and session.touched >= clock.agreed and 2 * spoken < clock.voters - 1 and not clock.adrift:
-        if time > session.time:
-            gap = min(time - session.time, 2 * long_pause)
-            _reach(clock, min(time, wall + session.seen + gap - clock.now))
+    elif session.state and time > session.time and not clock.adrift:
+        alone = session.touched >= clock.agreed and 2 * spoken < clock.voters - 1
+        gap = min(time - session.time, 2 * long_pause)
+        _reach(clock, min(time, wall + session.seen + gap - clock.now) if alone else wall)
 
 
 @hot

@@ -65,12 +65,12 @@ def _find_long_pause(pauses: Record) -> None:
     total = longer = 0.0
     for at in range(_BINS):
         total += pauses.histogram[at]
+    long = common = 0
     for at in range(_BINS - 1, -1, -1):
-        if longer <= total / _ONE_IN:
-            pauses.long = 2 ** ((at + 1) / 2)
-        if longer <= total / _COMMON_ONE_IN:
-            pauses.common = 2 ** ((at + 1) / 2)
+        long = at if longer * _ONE_IN <= total else long
+        common = at if longer * _COMMON_ONE_IN <= total else common
         longer += pauses.histogram[at]
+    pauses.long, pauses.common = 2 ** ((long + 1) / 2), 2 ** ((common + 1) / 2)
     if total > _MEMORY:
         for at in range(_BINS):
             pauses.histogram[at] /= 2
@@ -109,7 +109,7 @@ def is_final(ending: Record) -> bool:
 @hot
 def _limit(pauses: Record, sessions: int, pause: float) -> float:
     """Sessions of one event have no pauses, so `sessions` count too."""
-    doubt = max(1.0, _SURE_AFTER / (pauses.seen + sessions + 1))
+    doubt = 1.0 if pauses.seen >= _SURE_AFTER else max(1.0, _SURE_AFTER / (pauses.seen + sessions + 1))
     if doubt > _MOST_DOUBT:
         return LONGEST
     return float(min(max(_SHORTEST, _MARGIN * pause) * doubt, LONGEST))

@@ -43,7 +43,6 @@ SESSION = np.dtype(
         ("era", "i4"),  # the clock's era at its last event, or -1 if that was delayed
         ("first_lane", "i4"),
         ("lane", "i4"),  # of its last event
-        ("opening", "i4"),  # its first symbol, which says what kind of session it is, or START if that is unknown
         ("stretch_bits", "f4"),
         ("peak", "f4"),  # the stretch's strongest evidence from any one score, for the calibration
         ("evidence", "f4"),  # the most that the stretch has had, once combined

@@ -7,12 +7,11 @@ passes the notices to the same `Alerting` that a lone engine has, with the momen
 import math
 from collections.abc import Callable
 
-import msgspec
 from msgspec import Struct
 
 from offbeat.online.alerts.alerting import Alerting
 from offbeat.online.alerts.finding import Moment
-from offbeat.online.alerts.notices import Found, Lull, Notice
+from offbeat.online.alerts.notices import Lull, Notice
 from offbeat.online.records import Output
 from offbeat.online.sharing.partitions import Place
 from offbeat.online.signals.step import sessions_a_day
@@ -50,8 +49,6 @@ class NoteWriter:
         moved = moment.position != last.position or moment.now - last.now >= _IDLE_NOTE
         if notice is None and not (moved or self._place.leads):
             return
-        if isinstance(notice, Found) and not notice.alerts:
-            notice = Found(msgspec.structs.replace(notice.finding, evidence=None), alerts=False)
         self.last, self.number = moment, self.number + 1
         progress = moment.now - last.now, moment.time, moment.begun - last.begun, moment.position - last.position
         self._post(Note(self._place, self.number, *progress, notice), out)

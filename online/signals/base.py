@@ -80,7 +80,8 @@ class Situation:
     @cached_property
     def settled_past(self) -> list[int]:
         """The same without the provisional ones. A step is explained as if they had not come."""
-        return [symbol for symbol in self.past if not self.is_provisional(symbol)]
+        provisional = set(filter(self.is_provisional, set(self.past)))
+        return [symbol for symbol in self.past if symbol not in provisional]
 
     @property
     def symbol(self) -> int:

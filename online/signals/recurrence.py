@@ -1,8 +1,8 @@
 """The recurrence signal finds an event that has been rare, and now turns up in one session after another.
 
 Without it, a fault that is in the history once or twice would be known, and so normal at any rate. The score is the
-change test's evidence, less what the event reached in earlier runs that were normal. An event in the words of an error is
-watched for longer and from its first run on, and earlier runs do not excuse it.
+change test's evidence, less what the event reached in earlier runs that were normal. An event in the words of an
+error is watched for longer and from its first run on, and earlier runs do not excuse it.
 """
 
 import numpy as np

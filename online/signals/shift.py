@@ -4,7 +4,8 @@ Most faults take a path that healthy requests take too, only more often. So it c
 *outcome* follows, and puts each outcome to the change test. Four things keep it from crying wolf:
 
 - A context counts once in a lane, so a loop is not many witnesses.
-- A context includes the session's first event, so a change in the mix of requests changes no share.
+- The first real choice that a session makes, such as a request's route, says what *kind* it is. That choice is not
+  tested, and later contexts include it, so a change in the mix of requests changes no share.
 - A step is slow only at several times its typical gap.
 - Sessions are not independent: a hiccup hits all of them for a while. So a shift must outlast the stream's usual ones.
 """
@@ -15,16 +16,18 @@ import numpy as np
 
 from offbeat.online.alerts.change import HIT_BITS, RUN, run_add_hit, run_bits_at, run_bits_needed
 from offbeat.online.alerts.finding import Severity, Shift
+from offbeat.online.batch import WARNING
 from offbeat.online.jit import Array, Record, hot, step
 from offbeat.online.sessions.clock import DAY
 from offbeat.online.signals.base import PER_LANE, Explanation, Kernels, Own, Signal, Situation, Table
 from offbeat.online.signals.step import stream_rate
+from offbeat.online.symbols import START
 from offbeat.online.tables import clear
 from offbeat.online.tree.trie import Tree
 
-NEXT_EVENT, NEXT_SOURCE, LAST_EVENT, SLOW, VERY_SLOW = range(5)
+NEXT_EVENT, NEXT_SOURCE, LAST_EVENT, SLOW, VERY_SLOW, KIND = range(6)
 """What is counted: the event that follows another in its lane, the source that writes next in the session, whether an
-event is its lane's last, and whether a step of the session is slow."""
+event is its lane's last, and whether a step of the session is slow. KIND finds where kinds of session part ways."""
 
 _SLOW, _VERY_SLOW = math.log(3), math.log(30)
 """How many times its typical gap a step must take. The second is so rare that a few such steps tell much."""
@@ -32,6 +35,8 @@ _MOSTLY = 0.4
 """And it must do so this often, because the slowest few of a healthy service's steps come and go."""
 _NO_RACE = 0.8
 """Unless one source writes next this often, several run side by side, and which of them is first means nothing."""
+_NO_CHOICE, _CHOICE_BY = 0.85, 8
+"""A step is a real choice unless one way has this share. A session shows its kind within this many events."""
 _ENOUGH = 20
 """A context is tested once it has had this many trials."""
 _MEMORY = 20_000
@@ -73,6 +78,13 @@ _OUTCOME = np.dtype([("what", "i8"), ("count", "f4"), ("usual", "f4"), ("run", R
 """`what` is a symbol or a source, plus one. `usual` is its share when its run began."""
 _EPISODES = np.dtype([(name, "f8") for name in ("began", "last", "weight", "count", "seconds", "age")])
 """For each thing that is counted: the episode in hand, and the number and length of those in the `age` before it."""
+_LANE = np.dtype(
+    [
+        ("kind", "i4"),  # in a session's first lane: the symbol of its first choice, plus one
+        ("common", "u1"),  # how many of the symbols in its tally came before that choice
+        ("counts", "?"),  # what follows its last event is to be counted
+    ]
+)
 _FOUND = np.dtype([("outcome", "i8"), ("counted", "i8")])
 _MOST_FOUND = 4
 
@@ -120,10 +132,10 @@ def _outcome(own: Own, at: int, what: int) -> int:
 
 
 @hot
-def _hit(own: Own, step: Record, totals: Record, counted: int, at: int, what: int) -> None:
+def _hit(own: Own, step: Record, totals: Record, counted: int, at: int, what: int, tested: bool) -> None:
     way = _outcome(own, at, what)
     context, outcome = own.contexts[at], own.outcomes[way]
-    if context.total >= _ENOUGH and outcome.count < _NEARLY_ALWAYS * context.total:
+    if tested and context.total >= _ENOUGH and outcome.count < _NEARLY_ALWAYS * context.total:
         count = outcome.count + context.lost
         # The usual share is taken as high as its count allows.
         usual = min(max((count + 2 * math.sqrt(count) + 1) / context.total, _LEAST_USUAL), 1)
@@ -133,8 +145,7 @@ def _hit(own: Own, step: Record, totals: Record, counted: int, at: int, what: in
         going_on = outcome.run.bits >= max(_FEWEST_BITS, outcome.run.peak - _NEAR_PEAK)
         if going_on and (
             counted != NEXT_SOURCE
-            or (outcome.usual < 1 - _NO_RACE
-            and _commonest(own, at, way) >= _NO_RACE * (context.total - outcome.count))
+            or (outcome.usual < 1 - _NO_RACE and _commonest(own, at, way) >= _NO_RACE * (context.total - outcome.count))
         ):
             _consider(own.episodes, own.found, step, totals, context, outcome, counted, way)
     outcome.count += totals.learning and not context.raised
@@ -211,21 +222,45 @@ def _counted_source(source: int, session: Record) -> int:
 
 
 @hot
+def _is_first_choice(own: Own, step: Record, totals: Record) -> bool:
+    """Count a step of a session whose kind is not yet known, and say whether several kinds part ways here."""
+    at = _trial(own, KIND, 0, 0, START, step.previous)
+    own.outcomes[_outcome(own, at, step.symbol)].count += totals.learning
+    _learn_trial(own, totals, at)
+    return bool(_commonest(own, at, -1) < _NO_CHOICE * own.contexts[at].total)
+
+
+@hot
 def _score_event(own: Own, step: Record, totals: Record, session: Record, lane: Record, tree: Tree) -> None:
+    state, first = own.lanes[step.lane], own.lanes[session.first_lane]
+    if not lane.events:
+        state.kind = state.common = 0
+    kind = _kind(first, session)
+    chooses = (
+        kind == START and not session.partial and session.events < _CHOICE_BY and _is_first_choice(own, step, totals)
+    )
+    if chooses:
+        first.kind = step.symbol + 1
+    elif kind == START:
+        state.common = lane.kinds + (step.count == 1)
     if not session.events:
         return
     source, previous_source = _counted_source(step.source, session), _counted_source(step.previous_source, session)
-    state = own.lanes[step.lane]
     if lane.events and state.counts:
-        at = _trial(own, NEXT_EVENT, source, 0, session.opening, step.before)
-        _hit(own, step, totals, NEXT_EVENT, at, step.symbol)
+        at = _trial(own, NEXT_EVENT, source, 0, kind, step.before)
+        _hit(own, step, totals, NEXT_EVENT, at, step.symbol, not chooses or step.level >= WARNING)
         _learn_trial(own, totals, at)
     if previous_source and own.lanes[session.lane].counts:
-        at = _trial(own, NEXT_SOURCE, previous_source, 0, session.opening, step.previous)
-        _hit(own, step, totals, NEXT_SOURCE, at, source)
+        at = _trial(own, NEXT_SOURCE, previous_source, 0, kind, step.previous)
+        _hit(own, step, totals, NEXT_SOURCE, at, source, not chooses)
         _learn_trial(own, totals, at)
     if step.count == 1 and not (math.isnan(step.gap) or session.overdue):
         _time(own, step, totals, _trial(own, SLOW, source, previous_source, step.previous, step.symbol))
+
+
+@hot
+def _kind(first_lane: Record, session: Record) -> int:
+    return START if session.partial or not first_lane.kind else int(first_lane.kind - 1)
 
 
 @hot
@@ -235,9 +270,9 @@ def _time(own: Own, step: Record, totals: Record, at: int) -> None:
     if context.total and over > _SLOW:
         sure = math.log(max(step.gap - step.tolerance, 0) + step.resolution) - context.typical
         if sure > _SLOW:
-            _hit(own, step, totals, SLOW, at, SLOW)
+            _hit(own, step, totals, SLOW, at, SLOW, True)
         if sure > _VERY_SLOW:
-            _hit(own, step, totals, VERY_SLOW, at, VERY_SLOW)
+            _hit(own, step, totals, VERY_SLOW, at, VERY_SLOW, True)
     if totals.learning and not context.raised:
         # A median, by steps that shrink as it becomes known.
         stride = 2 / math.sqrt(context.total + 1) if context.total < _ENOUGH else max(8 / context.total, 0.002)
@@ -248,10 +283,13 @@ def _time(own: Own, step: Record, totals: Record, at: int) -> None:
 @hot
 def _score_end(own: Own, step: Record, totals: Record, session: Record, lane: Record, tree: Tree) -> None:
     """Ends are known late, so they are counted among lanes that have ended, and not among the steps as they come."""
+    source, kind = _counted_source(step.source, session), _kind(own.lanes[session.first_lane], session)
     for place in range(lane.kinds):
-        at = _trial(own, LAST_EVENT, _counted_source(step.source, session), 0, session.opening, lane.symbols[place])
+        at = _trial(
+            own, LAST_EVENT, source, 0, START if place < own.lanes[step.lane].common else kind, lane.symbols[place]
+        )
         if lane.symbols[place] == step.before:
-            _hit(own, step, totals, LAST_EVENT, at, 0)
+            _hit(own, step, totals, LAST_EVENT, at, 0, True)
         _learn_trial(own, totals, at)
 
 
@@ -271,7 +309,7 @@ class ShiftSignal(Signal):
         "contexts": Table(_CONTEXT, _CONTEXTS),
         "outcomes": Table(_OUTCOME, _CONTEXTS * _WAYS),
         "episodes": Table(_EPISODES, VERY_SLOW + 1),
-        "lanes": Table(np.dtype([("counts", "?")]), PER_LANE),  # what follows its last event is to be counted
+        "lanes": Table(_LANE, PER_LANE),
     }
     scratch = {"found": Table(_FOUND, _MOST_FOUND)}
     kernels = Kernels(score_event=_score_event, score_end=_score_end, learn_event=_learn_event)
@@ -319,7 +357,7 @@ class ShiftSignal(Signal):
         if found.shift:
             clear(self.own.contexts, found.row)
         else:
-            around = [at.step["before"], at.step["previous"], *found.related]
+            around = [symbol for symbol in (at.step["before"], at.step["previous"], *found.related) if symbol >= 0]
             clear(self.own.contexts, np.flatnonzero(np.isin(self.own.contexts["symbols"][:, 1], around)))
 
     def fold(self, becomes: Array, changed: Array) -> None:

@@ -1,4 +1,4 @@
-"""Generated traces of a small system: a gateway calls a catalogue and a cart side by side, and the cart calls a store."""
+"""Generated traces. A gateway calls a catalogue and a cart side by side, and the cart calls a store."""
 
 import random
 
@@ -13,8 +13,13 @@ def trace(rng, fault, searches):
         return rng.lognormvariate(-5, 0.4) + (0.5 if fault == f"slow {source}" else 0)
 
     if rng.random() < searches:
-        return [(0, "gateway", "GET /search"), (0.002, "gateway", "auth"), (0.01, "gateway", "results")]
-    rows, now = [(0, "gateway", "GET /basket"), (0.002, "gateway", "auth")], 0.002
+        return [
+            (0, "gateway", "accepted"),
+            (0.001, "gateway", "GET /search"),
+            (0.002, "gateway", "auth"),
+            (0.01, "gateway", "results"),
+        ]
+    rows, now = [(0, "gateway", "accepted"), (0.001, "gateway", "GET /basket"), (0.002, "gateway", "auth")], 0.002
     side = [(now + pause(""), "catalogue", "list"), (now + 0.01 + pause(""), "catalogue", "listed")]
     rows.append((now := now + pause("cart"), "cart", "load"))
     rows.append((now := now + pause("store"), "store", "query"))
