@@ -1,33 +1,21 @@
 """This benchmark measures what offbeat finds with default settings, and how often it raises a false alarm.
 
-python -m benchmarks.detection [faults] [calibration] [day] [public --data DIR]
+python -m benchmarks.detection [faults] [calibration] [day]
 
 faults       planted faults in a shop's orders and a fleet of sensors, beside two baselines
 calibration  false alarms on clean streams of many shapes, with learning on
 day          incidents in a clean day of 1,000 events a second
-public       Loghub's HDFS and BGL. DIR holds hdfs/ and bgl/ with {train,normal,abnormal}.txt.gz, one sequence a
-             line, and hdfs_raw/ with hdfs.log.gz and labels.csv.gz
 """
 
 import argparse
-import gzip
-import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.workloads import FAULTS, Event, batch_of, fleet, markov, shop
-from offbeat.daemon.read.options import InputOptions
-from offbeat.daemon.read.reader import Message, Reader
-from offbeat.daemon.read.truth import read_truth
 from offbeat.online import Batch, Engine
-from offbeat.online.commands import Freeze
-from offbeat.online.evaluation import Evaluation, evaluate
 from offbeat.online.records import Incident, SessionScore
-
-HDFS_NORMAL_BLOCKS = 553_366
 
 
 def scores(engine: Engine, batches: Iterable[Batch], *, complete: bool, trusted: bool = False) -> list[SessionScore]:
@@ -94,66 +82,10 @@ def day() -> None:
         )
 
 
-def whole_strings(folder: Path, *, frozen: bool, faulty_share: float = 1.0) -> Evaluation:
-    def lines(path: Path) -> list[str]:
-        return gzip.decompress(path.read_bytes()).decode().splitlines()
-
-    def batch(rows: list[tuple[str, str]]) -> Batch:
-        payload = "\n".join(f"{key},{line}" for key, line in rows).encode()
-        return Reader(InputOptions(format="strings"), print).messages([Message("", payload, np.nan, True)])
-
-    train, normal, abnormal = (
-        [(f"{part}{n}", line) for n, line in enumerate(lines(folder / f"{part}.txt.gz"))]
-        for part in ("train", "normal", "abnormal")
-    )
-    rng, engine = random.Random(0), Engine()
-    test = normal + rng.sample(abnormal, round(faulty_share * len(abnormal)))
-    scores(engine, [batch(train)], complete=True, trusted=True)
-    if frozen:
-        engine.command(Freeze())
-    judged = scores(engine, [batch(rng.sample(test, len(test)))], complete=True)
-    return evaluate(judged, {key: True for key, _ in abnormal}, others=False)
-
-
-def raw_lines(folder: Path, split: int | None, *, timed: bool = False) -> Evaluation:
-    """With a `split`, the normal blocks of one random half are trained on, and the other half is judged."""
-    times = {"time": r"re:^\d+ \d+", "time_format": "%y%m%d %H%M%S"} if timed else {}
-    path, reader = folder / "hdfs.log.gz", Reader(InputOptions(format="text", key=(r"re:blk_-?\d+",), **times), print)
-    faulty = read_truth(folder / "labels.csv.gz", InputOptions(key=("BlockId",), symbol=("Label",)), "")
-    half = set() if split is None else set(random.Random(split).sample(sorted(faulty), len(faulty) // 2))
-    engine, batches = Engine(vocabulary=reader.vocabulary(path)), list(reader.file(path))
-
-    def only(keys: set[str]) -> list[Batch]:
-        return [batch[np.array([key in keys for key in batch.keys.values])[batch.keys.codes]] for batch in batches]
-
-    scores(engine, only({key for key in half if not faulty[key]}), complete=True, trusted=True)
-    return evaluate(scores(engine, only(faulty.keys() - half), complete=True), faulty)
-
-
-def public(data: Path) -> None:
-    def show(name: str, result: Evaluation, weight: float = 1.0) -> None:
-        precision = result.found / (result.found + weight * result.false_alarms)
-        f1 = 200 / (1 / precision + 1 / result.recall)
-        print(f"| {name} | {f1:.1f} | {precision:.3f} | {result.recall:.3f} | {result.auc:.3f} |")
-
-    print("\n| data | F1 | precision | recall | AUC |")
-    frozen = whole_strings(data / "hdfs", frozen=True)
-    weight = HDFS_NORMAL_BLOCKS / frozen.normal
-    show("HDFS, frozen", frozen, weight)
-    show("HDFS, learning on", whole_strings(data / "hdfs", frozen=False, faulty_share=1 / weight))
-    for split in range(5):
-        show(f"raw HDFS, split {split}", raw_lines(data / "hdfs_raw", split))
-    show("raw HDFS, no history", raw_lines(data / "hdfs_raw", None))
-    show("raw HDFS with its times, split 0", raw_lines(data / "hdfs_raw", 0, timed=True))
-    show("raw HDFS with its times, no history", raw_lines(data / "hdfs_raw", None, timed=True))
-    show("BGL, frozen", whole_strings(data / "bgl", frozen=True))
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", default=["faults", "calibration", "day"])
-    parser.add_argument("--data", type=Path)
     options = parser.parse_args()
-    parts = {"faults": faults, "calibration": calibration, "day": day, "public": lambda: public(options.data)}
+    parts = {"faults": faults, "calibration": calibration, "day": day}
     for part in options.parts:
         parts[part]()

@@ -21,7 +21,7 @@ from offbeat.online.jit import Array, Record, hot, step
 from offbeat.online.sessions.clock import DAY
 from offbeat.online.signals.base import PER_LANE, Explanation, Kernels, Own, Signal, Situation, Table
 from offbeat.online.signals.step import stream_rate
-from offbeat.online.symbols import START
+from offbeat.online.symbols import START, UNSEEN
 from offbeat.online.tables import clear
 from offbeat.online.tree.trie import Tree
 
@@ -236,9 +236,7 @@ def _score_event(own: Own, step: Record, totals: Record, session: Record, lane: 
     if not lane.events:
         state.kind = state.common = 0
     kind = _kind(first, session)
-    chooses = (
-        kind == START and not session.partial and session.events < _CHOICE_BY and _is_first_choice(own, step, totals)
-    )
+    chooses = kind == START and session.events < _CHOICE_BY and _is_first_choice(own, step, totals)
     if chooses:
         first.kind = step.symbol + 1
     elif kind == START:
@@ -260,7 +258,8 @@ def _score_event(own: Own, step: Record, totals: Record, session: Record, lane: 
 
 @hot
 def _kind(first_lane: Record, session: Record) -> int:
-    return START if session.partial or not first_lane.kind else int(first_lane.kind - 1)
+    """The symbol of the session's first choice, START before it has made one, or UNSEEN if its start is not known."""
+    return UNSEEN if session.partial else int(first_lane.kind - 1) if first_lane.kind else START
 
 
 @hot
