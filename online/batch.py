@@ -26,6 +26,7 @@ ARRIVAL = 16
 """The time is when the row arrived, because the event had none of its own."""
 DELAYED = 32
 """With ARRIVAL: the row waited in a backlog, so its time says nothing about the sender."""
+# 64 is taken: see `daemon.cluster.format_1.ECHO`.
 KEYLESS = 128
 """The line had no key, so it belongs to no session. Its key in the batch is its source, or else its origin."""
 

@@ -12,12 +12,10 @@ from pathlib import Path
 import msgspec
 
 from offbeat.online.errors import SettingError, StateError
+from offbeat.online.state import FORMAT
 from offbeat.storage.files import make_private_folder, open_private, write_private
 
 log = logging.getLogger(__name__)
-
-FORMAT = 1
-"""This version covers everything in the folder. Raise it with any change that an earlier release would misread."""
 
 
 class _Label(msgspec.Struct):
@@ -41,6 +39,9 @@ class StateFolder:
 
     def identity(self) -> str:
         """Return the random text that was made with the folder. Raises StateError unless this release can read it."""
+        return self._read_label().identity
+
+    def _read_label(self) -> _Label:
         if not self._label.exists():
             raise StateError(f"{self.path} holds no state: `offbeat train` or `offbeat run` makes it")
         try:
@@ -52,7 +53,7 @@ class StateFolder:
                 f"{self.path} was written by a newer release of offbeat (format {label.format}; this one reads "
                 f"{FORMAT}): upgrade, or use another folder"
             )
-        return label.identity
+        return label
 
     def stream(self, name: str) -> Path:
         return self.path / "streams" / check_name(name)
@@ -82,15 +83,18 @@ class StateFolder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Become the folder's only writer, making it if need be. The system frees the lock if the process dies."""
+        """Become the folder's only writer, making it if need be. The system frees the lock if the process dies.
+
+        A folder of an earlier format is labelled as today's first, so that its release never meets newer files in it.
+        """
         make_private_folder(self.path)
         with open(open_private(self.path / "lock"), "r+") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise StateError(f"{self.path} is in use by another offbeat (process {lock.read().strip()})") from None
-            if not self._label.exists():
-                write_private(self._label, msgspec.json.encode(_Label(FORMAT, secrets.token_hex(6))))
-            self.identity()
+            label = self._read_label() if self._label.exists() else _Label(0, secrets.token_hex(6))
+            if label.format < FORMAT:
+                write_private(self._label, msgspec.json.encode(_Label(FORMAT, label.identity)))
             os.pwrite(lock.fileno(), f"{os.getpid():<20}".encode(), 0)
             yield

@@ -11,6 +11,7 @@ import numpy as np
 
 from offbeat.online.errors import InputError
 from offbeat.online.state import State
+from offbeat.storage.migrations import migrated
 
 _ARRAY = 1
 """The data of this msgpack extension type is an array in NumPy's .npy format."""
@@ -42,8 +43,9 @@ def pieces(value: Any) -> Iterator[bytes | memoryview]:
 
 
 def unpack(packed: bytes) -> State:
+    """Unpack a map. Any state of an earlier format in it comes out in today's."""
     try:
-        state = msgpack.unpackb(packed, ext_hook=_unpack_array)
+        state = msgpack.unpackb(packed, ext_hook=_unpack_array, object_hook=migrated)
     except (ValueError, TypeError, SyntaxError, TokenError, EOFError, MemoryError, msgpack.UnpackException) as error:
         raise InputError(f"damaged, or not written by offbeat ({error})") from error
     if not isinstance(state, dict):

@@ -22,7 +22,7 @@ from offbeat.online.errors import StateError
 from offbeat.online.sharing.partitions import Place
 from offbeat.online.sharing.regroup import OldWorker, base_of, regroup
 from offbeat.online.sharing.vocabulary import VocabularyUpdate
-from offbeat.online.state import State
+from offbeat.online.state import FORMAT, State
 from offbeat.storage.checkpoints import Checkpoint, Checkpoints
 from offbeat.storage.files import write_private
 
@@ -58,9 +58,8 @@ class CheckpointStore:
             await self._put_files(f"{self._blobs}.{ownership.layout.tag}.file", before) if ownership.place.leads else {}
         )
         state = await blobs.put(self._js, f"{prefix}.{secrets.token_hex(4)}", await in_thread(lambda: compress(copy)))
-        await ownership.save(
-            StoredCheckpoint(ownership.place, state, worker["sequencer"]["position"], worker["marks"]["log"], files)
-        )
+        positions = worker["sequencer"]["position"], worker["marks"]["log"]
+        await ownership.save(StoredCheckpoint(ownership.place, state, *positions, files, FORMAT))
 
         # Each of these goes by sequence number, so that it is harmless even from a worker since fenced out.
         for blob in [old.state, *(before[name] for name in set(before) - set(files))] if old else []:
@@ -74,7 +73,7 @@ class CheckpointStore:
         where = f"{self._blobs}.seed.{secrets.token_hex(4)}"
         data = await in_thread(lambda: compress({"pipeline": state, "outbox": {}, "archive": []}))
         return StoredCheckpoint(
-            Place(), await blobs.put(self._js, where, data), 0, files=await self._put_files(where, {})
+            Place(), await blobs.put(self._js, where, data), 0, files=await self._put_files(where, {}), format=FORMAT
         )
 
     async def fetch(self, recipe: Recipe) -> State:
@@ -84,10 +83,14 @@ class CheckpointStore:
             copy, files = await self._get_state(saved.state), saved.files
         else:
             copies = [await self._get_state(each.saved.state) for each in layout.heritage]
+            migrated = [section for each in copies if (section := each["pipeline"]["engine"].get("migrated"))]
             olds = await in_thread(lambda: list(map(_restored, layout.heritage, copies)))
             known = [old.vocabulary.revision for old in olds] or [0]
             updates = await VocabularyLog(self._streams, layout.identity, min(known)).between(min(known), max(known))
             copy = await in_thread(lambda: _inherit(recipe, place, layout, olds, copies, updates))
+            if migrated:  # The old workers may have published more since, so the upgrade is still to be finished.
+                woken = [key for section in migrated for key in section.get("woken", [])]
+                copy["pipeline"]["engine"]["migrated"] = {"format": migrated[0]["format"], "woken": woken}
             files = next((each.saved.files for each in layout.heritage if each.first == 0 and place.leads), {})
         for name, blob in files.items():
             kind, _, number = name.partition("/")

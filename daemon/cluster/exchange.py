@@ -13,7 +13,7 @@ from typing import TypeVar
 import msgspec
 
 from offbeat.daemon.bus.pull_consumer import PullConsumer
-from offbeat.daemon.cluster import blobs
+from offbeat.daemon.cluster import blobs, format_1
 from offbeat.daemon.cluster.applier import LogApplier
 from offbeat.daemon.cluster.blobs import Blob, compress, decompress
 from offbeat.daemon.cluster.history import Signed
@@ -90,7 +90,7 @@ class PeerExchange:
 
     def _decoded(self, data: bytes, kind: type[T]) -> T | None:
         try:
-            return msgspec.msgpack.decode(data, type=kind)
+            return format_1.decode(msgspec.msgpack.Decoder(kind), data)
         except msgspec.DecodeError as error:
             self._troubles.warn("log", f"ignored a message among the workers' that none of them wrote: {error}")
             return None

@@ -16,6 +16,17 @@ from offbeat.daemon.stream.entries import Control, Rollback
 from offbeat.daemon.tasks import in_thread
 from offbeat.online.errors import InputError, StateError
 from offbeat.online.sharing.vocabulary import VocabularyUpdate
+from offbeat.online.state import FORMAT
+
+
+class _Proposal(Struct):
+    """Format 1 wrote a bare list. Its workers cannot read this, and so never learn new lines by their old rules."""
+
+    values: list[str]
+    format: int = FORMAT
+
+
+_decode_proposal = msgspec.msgpack.Decoder(_Proposal | list[str]).decode
 
 
 class VocabularyLog:
@@ -33,9 +44,9 @@ class VocabularyLog:
         async with self._fetching:
             while wanted is None or self._revision < wanted:
                 if stored := await self._js.next(self._stream, self._subject, self._revision):
-                    self._updates.append(
-                        VocabularyUpdate(stored.sequence, msgspec.msgpack.decode(stored.data, type=list[str]))
-                    )
+                    found = _decode_proposal(stored.data)
+                    found = _Proposal(found, 1) if isinstance(found, list) else found
+                    self._updates.append(VocabularyUpdate(stored.sequence, found.values, found.format))
                     self._revision = stored.sequence
                 elif wanted is None:
                     break
@@ -46,7 +57,7 @@ class VocabularyLog:
     async def propose(self, known: int, values: list[str]) -> list[VocabularyUpdate]:
         """Try to append an update. Return what there is to learn, which is that update or those that came first."""
         if not (updates := await self.between(known, None)):
-            await self._js.swap(self._stream, self._subject, known, msgspec.msgpack.encode(values))
+            await self._js.swap(self._stream, self._subject, known, msgspec.msgpack.encode(_Proposal(values)))
         return updates or await self.between(known, None)
 
 

@@ -19,6 +19,7 @@ from offbeat.daemon.cluster.journal import ClusterJournal
 from offbeat.daemon.cluster.ownership import EpochSettings, PartitionOwnership
 from offbeat.daemon.cluster.pipeline import WorkerDurable, WorkerFormat
 from offbeat.daemon.cluster.streams import ClusterStreams
+from offbeat.daemon.cluster.upgrade import upgrade
 from offbeat.daemon.config import Config, StreamConfig
 from offbeat.daemon.inputs import create_inputs
 from offbeat.daemon.outputs import create_outputs
@@ -35,7 +36,7 @@ from offbeat.daemon.tasks import in_thread
 from offbeat.online.errors import SettingError, StateError
 from offbeat.online.sharing.partitions import PARTITIONS
 from offbeat.online.sharing.precompile import precompile_sharing
-from offbeat.online.state import State
+from offbeat.online.state import FORMAT, State
 from offbeat.online.templates.miner import Templates
 from offbeat.storage.checkpoints import Checkpoints
 from offbeat.storage.files import write_private
@@ -92,14 +93,16 @@ async def join(
     outputs = create_outputs(setup)
 
     def opener() -> WorkerDurable:
-        entry_format = WorkerFormat(ownership.place)
-        return Durable(path, recipe, troubles.reject, receivers=own_queues(outputs), entry_format=entry_format)
+        entries, queues = WorkerFormat(ownership.place), own_queues(outputs)
+        return Durable(path, recipe, troubles.reject, receivers=queues, entry_format=entries, defer_upgrade=True)
 
     durable = await in_thread(lambda: _cached(path, ownership, opener))
     durable = stack.enter_context(durable or await _fetched(path, ownership, store, recipe, opener))
+    if durable.upgrade:
+        await upgrade(durable, ownership, shared, troubles)
     journal = ClusterJournal(setup, EngineThread(durable, troubles), ownership, store, shared)
     made = Stream(setup, path, create_inputs(setup, journal), journal, outputs)
-    if ownership.seat.saved is None:
+    if ownership.seat.saved is None or ownership.seat.saved.format < FORMAT:
         await journal.store()
     log.info("%s: worker %d/%d reads %s from %s", stream.name, worker, workers, ", ".join(streams.filters), broker)
     return made

@@ -13,6 +13,7 @@ from typing import TypeAlias
 import msgspec
 
 from offbeat.daemon.bus.pull_consumer import PullConsumer, PulledMessage
+from offbeat.daemon.cluster import format_1
 from offbeat.daemon.cluster.history import CommandLog, Signed, VocabularyLog
 from offbeat.daemon.cluster.ownership import Fenced, PartitionOwnership
 from offbeat.daemon.cluster.parts import Part
@@ -53,7 +54,7 @@ class _Unfinished:
 
 _decode_piece = msgspec.msgpack.Decoder(_Piece).decode
 _decode_part = msgspec.msgpack.Decoder(Part).decode
-_decode_own = msgspec.msgpack.Decoder(Own).decode
+_own = msgspec.msgpack.Decoder(Own)
 
 
 class LogWriter:
@@ -111,10 +112,10 @@ class LogReader:
 
     async def run(self, apply: Callable[[Logged], Awaitable[None]]) -> None:
         while True:
-            async for entry in self._entries(await self.consumer.take()):
+            async for entry in self.entries(await self.consumer.take()):
                 await apply(entry)
 
-    async def _entries(self, deliveries: list[PulledMessage]) -> AsyncIterator[Logged]:
+    async def entries(self, deliveries: list[PulledMessage]) -> AsyncIterator[Logged]:
         """Yield the entries in these messages. Parts that follow each other are joined, which changes no result."""
         parts: list[Part] = []
         for delivery in deliveries:
@@ -157,7 +158,7 @@ class LogReader:
                 return None, self._stamp
             del self._unfinished[piece.own, piece.stamp]
             data = b"".join(pieces[index] for index in sorted(pieces))
-            return (_decode_own(data), piece.stamp) if piece.own else (_decode_part(data), self._stamp)
+            return (format_1.decode(_own, data), piece.stamp) if piece.own else (_decode_part(data), self._stamp)
         except msgspec.DecodeError as error:
             self._troubles.warn("log", f"ignored a message in the worker's log that no worker wrote: {error}")
             return None, self._stamp

@@ -21,11 +21,10 @@ from offbeat.daemon.cluster.blobs import Blob
 from offbeat.daemon.cluster.streams import ClusterStreams
 from offbeat.online.errors import SettingError, StateError
 from offbeat.online.sharing.partitions import PARTITIONS, Place
+from offbeat.online.state import FORMAT
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
-"""This version covers all that workers keep in JetStream."""
 _REPARTITIONED = "a worker with another N or other options has divided the stream anew, so this one stops"
 _WAIT_FOR_SEED = 30
 """The other workers give worker 0 this many tenths of a second to bring a trained model."""
@@ -44,6 +43,8 @@ class StoredCheckpoint(Struct):
     log: int = 0
     files: dict[str, Blob] = {}
     """These are the model versions and the last snapshots, by their path in the stream's folder."""
+    format: int = 1
+    """Format 1 did not state its number."""
 
 
 class InheritedCheckpoint(Struct):
@@ -86,6 +87,9 @@ class Layout(Struct):
     epoch: int = 0
     heritage: list[InheritedCheckpoint] = []
     format: int = FORMAT
+    """This covers all that workers keep in JetStream. A worker of an earlier release stops when it sees it rise."""
+    last_old_note: int = 0
+    """The stream of notes ended here when the format rose."""
 
     @property
     def tag(self) -> str:
@@ -120,6 +124,12 @@ class PartitionOwnership:
         worker, workers = self._worker, self._terms.workers
         while True:
             revision, self.layout = await self.agree(None)
+            if self.layout.format < FORMAT:
+                _, notes = await self.streams.bounds(self.streams.notes)
+                await self._swap(
+                    f"{self.key}.layout", revision, replace(self.layout, format=FORMAT, last_old_note=notes)
+                )
+                continue
             self.place = Place(worker, workers, self.layout.epoch)
             sequence, seat = await self._seat(self.layout, worker)
             first, last = await self.streams.bounds(self.streams.input)
@@ -199,7 +209,9 @@ class PartitionOwnership:
         if restart is not None:
             heritage = [replace(each, foreign=True) for each in heritage]
         start = min(starts) if restart is None else restart
-        new = Layout(old.identity, self.streams.input, self._terms, start, old.epoch + 1, heritage)
+        new = Layout(
+            old.identity, self.streams.input, self._terms, start, old.epoch + 1, heritage, FORMAT, old.last_old_note
+        )
         if await self._swap(f"{self.key}.layout", revision, new):
             change = (
                 old.terms.workers,
@@ -229,6 +241,6 @@ class PartitionOwnership:
 
 
 def _decode_layout(data: bytes) -> Layout:
-    if msgspec.msgpack.decode(data).get("format") != FORMAT:
+    if msgspec.msgpack.decode(data).get("format") not in range(1, FORMAT + 1):
         raise StateError("the stream's state in JetStream was written by a newer release of offbeat: upgrade")
     return msgspec.msgpack.decode(data, type=Layout)

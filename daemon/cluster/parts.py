@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import msgspec
 import numpy as np
 
+from offbeat.daemon.cluster.format_1 import ECHO
 from offbeat.daemon.read.reader import Message
 from offbeat.online.batch import NO_LEVEL, NOTHING, Batch, Column
 from offbeat.online.jit import Array
@@ -74,9 +75,10 @@ class Part(msgspec.Struct, tag="part", array_like=True):
         lines = _array(self.sequences, np.int64) + self.first
         symbols = Column((), _array(self.symbols, np.int32))
         keys, origins = _column(self.keys), _column(self.origins)
-        return Batch(
+        batch = Batch(
             keys, symbols, times, flags, origins, lines, ids, raw, sources=sources, levels=levels, details=details
         )
+        return batch[echoes == 0] if (echoes := flags & ECHO).any() else batch
 
 
 def runs_of(sequences: Array) -> Runs:

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
+from offbeat.daemon.cluster import format_1
 from offbeat.daemon.cluster.blobs import decompress
 from offbeat.daemon.cluster.parts import Part, Sequencer
 from offbeat.daemon.pipeline import Recipe, reporting_refusals, warn_of_changes
@@ -107,13 +108,13 @@ class Parts(Struct, tag="parts"):
         return pipeline.take(self.parts, skip=self.skip)
 
 
-class VocabularyUpdates(Struct, tag="lessons"):
+class VocabularyUpdates(Struct, tag="vocabulary"):
     """An entry with new symbols or lines, in the order that all workers have agreed on."""
 
-    lessons: list[VocabularyUpdate]
+    updates: list[VocabularyUpdate]
 
     def apply(self, pipeline: WorkerPipeline) -> Output:
-        for update in self.lessons:
+        for update in self.updates:
             pipeline.engine.teach(update)
         return Output()
 
@@ -194,7 +195,7 @@ class WorkerFormat:
         return WorkerPipeline(recipe, on_reject, self._place)
 
     def decode(self, data: bytes) -> Logged:
-        return self._decoder.decode(data)
+        return format_1.decode(self._decoder, data)
 
     def is_tick(self, entry: Logged) -> bool:
         return isinstance(entry.step, Tick)

@@ -47,7 +47,7 @@ class ClusterStreams:
         }
         for part, (channels, limits) in outputs.items():
             subjects = [f"{out}.{channel}" for channel in channels]
-            if free := [subject for subject in subjects if not await self._capturing(subject)]:
+            if free := [subject for subject in subjects if not await self.capturing(subject)]:
                 await self._create(f"offbeat-{self.name}-{part}", free, (), **limits)
 
     async def bounds(self, stream: str) -> tuple[int, int]:
@@ -59,7 +59,7 @@ class ClusterStreams:
         """One stream's sequence numbers are what puts events back in order, so all topics must be in one."""
         usual = [each for each in self.filters if covers(_INPUT, each)]
         wanted = [_INPUT] * bool(usual) + [each for each in self.filters if each not in usual]
-        found = {name for each in self.filters for name in await self._capturing(each)}
+        found = {name for each in self.filters for name in await self.capturing(each)}
         if len(found) > 1:
             raise SettingError(f"the topics of {self.name} must be in one JetStream stream, not {sorted(found)}")
         self.input = found.pop() if found else _INPUT_STREAM if usual else f"offbeat-{self.name}-in"
@@ -67,7 +67,8 @@ class ClusterStreams:
         if config["retention"] != "limits":
             raise SettingError(f"the stream {self.input} must have the retention `limits`, so that it can be replayed")
 
-    async def _capturing(self, subject: str) -> list[str]:
+    async def capturing(self, subject: str) -> list[str]:
+        """Return the names of the streams that store a subject."""
         try:
             return list((await self.js.api("STREAM.NAMES", _NEVER, subject=subject))["streams"] or [])
         except JetStreamError as refusal:

@@ -26,6 +26,7 @@ from offbeat.daemon.memory import give_back
 from offbeat.daemon.pipeline import Recipe
 from offbeat.daemon.read.reader import Rejection
 from offbeat.daemon.stream.entries import Applicable, EntryFormat, LocalFormat, P, Refused
+from offbeat.daemon.stream.upgrade import Upgrade
 from offbeat.online.errors import StateError
 from offbeat.online.records import Output, Status
 from offbeat.storage.archive import Archive
@@ -67,6 +68,8 @@ class Durable(ExitStack, Generic[P]):
     position: int
     status: Status
     """This is the engine's status after the last entry. Any thread may read it."""
+    upgrade: Upgrade | None
+    """This is set from loading a checkpoint of an earlier format until `finish_upgrade`, and holds back all records."""
 
     def __init__(
         self,
@@ -77,11 +80,13 @@ class Durable(ExitStack, Generic[P]):
         receivers: Sequence[str] | None = None,
         path: Path | None = None,
         entry_format: EntryFormat[P] | None = None,
+        defer_upgrade: bool = False,
     ) -> None:
         """Recovers the stream in `folder`, whose lock the caller holds, and goes on under `recipe`.
 
         Each of the `receivers` gets a queue of incidents in the outbox. None leaves them as they were.
         `path` is a file that the pipeline will read. The default `entry_format` is that of a daemon that runs alone.
+        With `defer_upgrade` the old release applied more entries than the folder has, so the caller must finish that.
         """
         super().__init__()
         self._format: EntryFormat[Any] = entry_format or LocalFormat()
@@ -101,7 +106,10 @@ class Durable(ExitStack, Generic[P]):
             self._routes = BUS_ROUTES | dict.fromkeys(self._enrol(receivers), _RECEIVER_ROUTE)
             self.outbox = {name: Queue(self.journal, name, route.limit) for name, route in self._routes.items()}
             self.archive = Archive(self.journal)
-            if self._recover() != recipe and path is None:
+            is_stale = self._recover() != recipe or self.upgrade is not None
+            if self.upgrade and not defer_upgrade:
+                self.finish_upgrade()
+            if is_stale and path is None and not self.upgrade:
                 self.rebase()
             self.push(opened.pop_all())
 
@@ -161,6 +169,12 @@ class Durable(ExitStack, Generic[P]):
         write()
         self.settle()
 
+    def finish_upgrade(self) -> None:
+        """Queue the records that the old release has left unsaid. A `rebase` must follow before any further entry."""
+        assert self.upgrade is not None
+        self._put(self._routed(self.upgrade.finish(self.pipeline, self.archive.after(0)[1])))
+        self.upgrade, self.status = None, self.pipeline.engine.status()
+
     def save_version(self, reason: str) -> Callable[[], Version]:
         """Copies the model, and returns the job that writes it."""
         engine = self.pipeline.engine
@@ -194,7 +208,9 @@ class Durable(ExitStack, Generic[P]):
 
     def _perform(self, entry: Applicable[P]) -> list[tuple[str, bytes]]:
         """Do all the work in which an entry could prove poisonous, and return its records by queue."""
-        output = entry.apply(self.pipeline)
+        if self.upgrade:
+            self.upgrade.apply(entry, self.pipeline, settled=self.position <= self._emitted)
+        output = Output() if self.upgrade else entry.apply(self.pipeline)
         self.status = self.pipeline.engine.status()
         return self._routed(output)
 
@@ -237,6 +253,8 @@ class Durable(ExitStack, Generic[P]):
         self.pipeline = self._new_pipeline(recipe, path)
         if checkpoint:
             self.pipeline.restore(checkpoint.state)
+        migrated = checkpoint and checkpoint.state["engine"].get("migrated")
+        self.upgrade = Upgrade(migrated, self.pipeline) if migrated else None
         del checkpoint
         give_back()
         started = time.thread_time()

@@ -22,8 +22,8 @@ _IDLE_NOTE = 10.0
 """A worker with no events still says how far its clock has come, after this many seconds."""
 
 
-class Note(Struct, omit_defaults=True):
-    """How far a worker has come since its last note, and what it has to tell."""
+class Note(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """How far a worker has come since its last note, and what it has to tell. One of format 1 has other fields."""
 
     sender: Place
     number: int

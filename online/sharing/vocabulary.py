@@ -11,8 +11,9 @@ import numpy as np
 
 from offbeat.online.batch import NOTHING, Column
 from offbeat.online.jit import Array
-from offbeat.online.state import State
+from offbeat.online.state import FORMAT, State
 from offbeat.online.symbols import OTHER, UNSEEN, Run, Vocabulary, fold_table
+from offbeat.online.templates.miner import Templates
 
 _UPDATE_VALUES, _UPDATE_LETTERS = 2000, 50_000
 """An update holds at most this many values and letters, so that it fits in one message."""
@@ -23,6 +24,8 @@ class VocabularyUpdate(NamedTuple):
 
     revision: int
     values: list[str]
+    format: int = FORMAT
+    """Lines are learned by the rules of the release that proposed them, or they would get other ids."""
 
 
 class SharedVocabulary:
@@ -56,8 +59,11 @@ class SharedVocabulary:
         folds: list[tuple[int, int]] = []
         if update.revision > self.revision:
             self.revision = update.revision
-            for value in update.values:
-                folds += self._inner.encode(Column.constant(value, 1)).folds
+            if update.format == 1 and isinstance(self._inner, Templates):
+                folds = self._inner.learn_as_format_1(update.values)
+            else:
+                for value in update.values:
+                    folds += self._inner.encode(Column.constant(value, 1)).folds
         if folds:
             self.folds += folds
             self._present = fold_table(self.folds)

@@ -108,7 +108,8 @@ class Family:
 
     def _evidence(self, words: Words, group: list[Words], at: int) -> float:
         seen = {words[at], *(other[at] for other in group)}
-        return evidence(seen, words[at - 1] if at else "", self.gaps[at], not_found="404" in words)
+        gap = self.gaps[at] if self._keep else self.gaps[at].replace("/", "|")  # Only `keep` knows of routes.
+        return evidence(seen, words[at - 1] if at else "", gap, not_found="404" in words)
 
     def name(self, words: Words) -> str:
         return "".join(gap + word for gap, word in zip(self.gaps, (*words, ""), strict=True))

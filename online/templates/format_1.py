@@ -11,6 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from offbeat.online.batch import ERROR
+from offbeat.online.symbols import OTHER
 from offbeat.online.templates.credentials import without_credentials
 from offbeat.online.templates.families import Families, Template
 from offbeat.online.templates.levels import CODES, level_of
@@ -30,7 +31,7 @@ _HOLE = "holeword"
 class Format1Templates:
     """Takes the `state` that it gave, or one with only the `templates` of format 1."""
 
-    def __init__(self, pins: frozenset[str], names: Sequence[str], state: dict[str, Any]) -> None:
+    def __init__(self, pins: frozenset[str], names: list[str], state: dict[str, Any]) -> None:
         self._names, self._pins = names, pins
         self._templates = {symbol: tuple(holes) for symbol, holes in state["templates"]}
         self._usual = {(symbol, failure) for symbol, failure in state.get("usual", [])}
@@ -48,6 +49,28 @@ class Format1Templates:
             return symbol
         found = map(self._families.find, _as_format_1(line, self._pins))
         return next((each for each in found if each is not None), None)
+
+    def learn(self, lines: Sequence[str], most: int) -> list[tuple[int, int]]:
+        """Learn lines by the rules of format 1, up to the `most` ids. Returns the folds."""
+        names, families, folds = self._names, Families(self._pins, keep=False), []
+        for symbol, holes in self._templates.items():
+            families.add(names[symbol], Template(symbol, holes))
+        for line in lines:
+            family, words = families.of(line)
+            if family.find(words) is not None:
+                continue
+            if len(names) >= most:
+                names[most:] = [OTHER]
+            elif holes := family.variables(words):
+                name, (target, *sources) = family.merge(words, holes)
+                names[target] = name
+                folds += [(source, target) for source in sources]
+            else:
+                families.add(line, Template(len(names), ()))
+                names.append(line)
+        self._templates = dict(families.templates())
+        self._index()
+        return folds
 
     def shows_new_failure(self, line: str, symbol: int) -> bool:
         """Whether a line tells of a failure that its template hides, and that is not known to be usual."""
@@ -88,12 +111,22 @@ class Format1Templates:
         return hidden.replace(_HOLE, MARK), tuple(at for at, word in enumerate(words) if word == _HOLE)
 
 
+def masked_as_in_format_1(lines: Sequence[str], pins: Sequence[str]) -> list[str]:
+    """Mask lines once more, by shape alone."""
+    masked = Masker(pins=pins, keep=False)([_first_line(line).replace(MARK, "0") for line in lines])
+    return [masked.text(row) for row in range(len(lines))]
+
+
+def _first_line(line: str) -> str:
+    """Take off what now comes from an event's later lines."""
+    first = _RAISED.sub("", line)
+    return first[: header.end() - 1] if (header := _is_dotnet(first)) else first
+
+
 @lru_cache(1 << 14)
 def _as_format_1(line: str, pins: frozenset[str]) -> list[str]:
     """What format 1 may have made of the line, the likeliest first."""
-    first = _RAISED.sub("", line)
-    if header := _is_dotnet(first):
-        first = first[: header.end() - 1]
+    first = _first_line(line)
     words = first.split(" ", _LONGEST_SYMBOL)
     most = next((at for at, word in enumerate(words) if MARK in word), len(words) - 1)
     starts = ["".join(f"{word} " for word in words[:count]) for count in range(most, -1, -1)]

@@ -96,6 +96,17 @@ class Templates:
     def look_up(self, values: Sequence[str]) -> list[int]:
         return [self._known[line] if line in self._known else self._look_up(line) for line in values]
 
+    def fits_format_1(self, line: str) -> bool:
+        return self._old(line) is not None
+
+    def learn_as_format_1(self, lines: Sequence[str]) -> list[tuple[int, int]]:
+        """Give lines that format 1 masked the ids that it gave them, before any other is learned. Returns the folds."""
+        self._counts[:] = 0  # A failure that took an id of its own would move the later ones.
+        if not lines:
+            return []
+        self._clear_cache()
+        return self._format_1.learn(lines, MAX_TEMPLATES)
+
     def forget(self, symbols: Sequence[int]) -> None:
         """Drop unused templates, and ids that were folded away. They are given out again, the lowest first."""
         gone = {int(symbol) for symbol in symbols} - {MAX_TEMPLATES}

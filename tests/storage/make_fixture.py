@@ -15,7 +15,8 @@ from offbeat.daemon.stream.entries import Control, Messages, Swap, Tick
 from offbeat.daemon.stream.published import Published
 from offbeat.online.commands import Mute
 from offbeat.online.settings import Settings
-from offbeat.storage.folder import FORMAT, StateFolder
+from offbeat.online.state import FORMAT
+from offbeat.storage.folder import StateFolder
 from offbeat.storage.journal import Receipts
 from offbeat.storage.packing import pack
 from tests import rig

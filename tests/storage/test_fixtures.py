@@ -1,4 +1,4 @@
-"""State folders written by this release and by each earlier one."""
+"""State folders written by this release and by each earlier one. A format gets its archive once it is released."""
 
 import json
 import tarfile
@@ -8,7 +8,8 @@ import pytest
 from offbeat.daemon.stream.durable import Durable
 from offbeat.daemon.stream.entries import Rollback
 from offbeat.daemon.stream.published import Published
-from offbeat.storage.folder import FORMAT, StateFolder
+from offbeat.online.state import FORMAT
+from offbeat.storage.folder import StateFolder
 from offbeat.storage.models import loads
 from offbeat.storage.packing import pack
 from tests import rig
@@ -19,7 +20,7 @@ def waiting(durable, name):
     return {each["key"]: each for each in map(json.loads, durable.outbox[name].peek(1 << 30)[1].splitlines())}
 
 
-@pytest.mark.parametrize("version", [None, *range(1, FORMAT + 1)], ids=lambda version: f"format-{version or 'fresh'}")
+@pytest.mark.parametrize("version", [None, *range(1, FORMAT)], ids=lambda version: f"format-{version or 'fresh'}")
 def test_a_stored_state_opens_and_goes_on(tmp_path, version):
     if version is None:
         write(tmp_path)
