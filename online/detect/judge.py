@@ -154,4 +154,5 @@ def begin_stretch(totals: Record, session: Record, lanes: Array, tree: Tree) -> 
     session.stretch = session.stretch_bits = session.peak = session.evidence = session.relateds = session.holds = (
         session.resumed
     ) = 0
+    session.accepted = False
     move(session, BEGIN_STRETCH)

@@ -99,6 +99,7 @@ class Rulings:
         ruling, session = self._ruling(found, finding, at, out), at.session
         _relate(found, session)
         if ruling not in _TRIGGERS:
+            session["accepted"] |= finding.cause in self.policy.accepted
             at.step["excused"] = True
             return
         if session["holds"] == 1:

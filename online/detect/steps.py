@@ -151,7 +151,7 @@ def finish_event(control: Record, step: Record, totals: Record, table: SessionAr
     flags, place = rows.flags[at], lane.events % RECENT
     if step.learned:
         totals.surprise += (step.surprise - totals.surprise) / min(totals.events + 1, _MEAN_OVER)
-        totals.discoveries += float(totals.events) ** 3 if step.unseen else 0.0
+        totals.discoveries += float(totals.events) ** 3 if step.unseen and not session.accepted else 0.0
     lane.recent_gaps[place] = step.gap + session.elapsed - lane.elapsed
     lane.recent[place], lane.recent_bits[place] = step.symbol, min(4 * step.surprise + 0.5, 255)
     session.elapsed += 0 if math.isnan(step.gap) else step.gap

@@ -58,6 +58,7 @@ SESSION = np.dtype(
         ("partial", "?"),  # its tallies do not go back to its start
         ("anomalous", "?"),  # in any stretch
         ("resumed", "?"),  # this stretch carries on a session that was ended too soon
+        ("accepted", "?"),  # this stretch has had a cause that a person has accepted
         ("stopped", "?"),  # this wait has been counted as a stop
         ("overdue", "?"),  # this wait has been found too long, and dealt with
         ("silent", "?"),  # and people have been told, so they are to hear when it ends
