@@ -74,6 +74,8 @@ def _incident(case: State, moment: State, silent: Collection[str], lull: bool) -
         "record": record | {"key_count": len(keys), "causes": list(causes)},
         "groups": groups,
         "began": case["first"][0],
+        "opened": case["first"][0],
+        "slow": record["kind"] in ("timing", _SILENCE),
         "last": case["last"][0],
         "findings": max(record["alerts"], 1),
         "deadline": deadline,

@@ -37,6 +37,10 @@ def site(request, tmp_path_factory):
         until(lambda: all(stream.status()[name] >= expected["status"][name] for name in ("events", "alerts")))
         traffic = format_1.probes(folder, "default")
         seen = stream.probe(traffic)
+        # Format 1 counted the `broken` sessions in its incident of silence. They may now get one of their own.
+        apart = [each["id"] for each in seen.old_incidents if all(key.startswith("broken") for key in each["keys"])]
+        expected["open_incidents"] += apart
+        expected["status"]["open_incidents"] += len(apart)
         yield SimpleNamespace(expected=expected, stream=stream, traffic=traffic, seen=seen, client=client)
 
 
@@ -117,6 +121,8 @@ def test_all_the_news_in_old_notes_is_told_once(member):
     told = msgspec.json.decode(msgspec.json.encode(out.alerts))
     id = "1-silence-0000000a"
     assert told == [alert | {"id": id, "incident": id, "source": None, "detail": None}]
-    assert [getattr(each, "state", each.summary) for each in out.incidents] == ["open", "resolved", summary]
+    opened, resolved, adopted = out.incidents
+    assert (opened.state, resolved.state, adopted.share) == ("open", "resolved", 0.4)
+    assert adopted.summary.endswith("normal: after a came b")
     assert (member.reader.progress.begun, member.reader.progress.now) == (4, 2.0)
     assert applied(member, step).alerts == []
