@@ -49,8 +49,9 @@ def _notices(old: State) -> Iterator[State]:
         alert, key, cause = sighting["alert"], sighting["key"], sighting["cause"]
         words = alert["summary"] if alert else "many sessions have changed at once"
         finding = _finding(cause, words, (alert or old)["time"]) | {"key": key, "born": sighting["born"]}
-        finding |= {"p": alert["p"], "evidence": {name: alert[name] for name in _EVIDENCE}} if alert else {}
-        yield {"type": "found", "finding": finding, "alerts": bool(alert and sighting["alone"])}
+        if alert and sighting["alone"]:
+            finding |= {"p": alert["p"], "evidence": {name: alert[name] for name in _EVIDENCE}}
+        yield {"type": "found", "finding": finding}
         if finding["kind"] == "silence" and not sighting["watched"]:  # Its sender will never say that it is over.
             yield {"type": "silence-over", "key": key}
     if drift := old.get("drift"):

@@ -9,7 +9,7 @@ from offbeat.online.state import State
 from offbeat.storage.migrations.format_1.columns import Values, sparse_table
 
 _NORMAL, _HELD, _ALERTED, _REPEATED = range(1, 5)
-_START, _RELATED, _VOTERS = -2, 8, 16
+_RELATED, _VOTERS = 8, 16
 _SESSION = (
     *("events", "bits", "touched", "seen", "time", "since", "born", "due", "opened", "era"),
     *("stretch_bits", "peak", "evidence", "worst", "stretch", "whole", "partial", "anomalous"),
@@ -27,9 +27,7 @@ def table_of(detector: State, silent: set[str]) -> State:
     """People are to hear when one of the `silent` keys speaks again."""
     keys, old = detector["keys"], detector["sessions"]
     kinds, hashes = old["kinds"].astype(np.int64), old["key"].copy()
-    # A tally lists its symbols in the order in which they first came. Lists are stored one after the other.
-    firsts = np.cumsum(kinds) - kinds
-    opening = np.append(old["symbols"].astype(np.int32), _START)[np.where(old["partial"] | (kinds == 0), -1, firsts)]
+    firsts = np.cumsum(kinds) - kinds  # The tallies are stored one after the other.
     for row in np.flatnonzero(hashes == 0).tolist():  # Only sessions with times had one.
         hashes[row] = crc32(keys[row].encode("utf-8", "replace"), 1)
     # An excused stretch was learned whatever it did. Now it is excused in whatever concerns its symbols.
@@ -40,7 +38,6 @@ def table_of(detector: State, silent: set[str]) -> State:
         "key": hashes,
         "place": old["place"] > 0,
         "lanes": np.ones(len(keys), np.uint8),
-        "opening": opening,
         "state": np.where(old["suspect"], suspect, _NORMAL),
         "since_alert": old["calm"],
         "resumed": old["excused"] & old["partial"],
