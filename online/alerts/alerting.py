@@ -22,7 +22,7 @@ from offbeat.online.settings import Settings
 from offbeat.online.state import State
 
 _MOST_OPEN = 100
-_MOST_STRAYS = 64
+_MOST_STRAYS = 256
 _VARIOUS = "various"
 _VARIOUS_BITS = 2 * HIT_BITS
 """Alerts of all causes together need this much more evidence, so that one cause among them gets there first."""
@@ -169,7 +169,7 @@ class Alerting:
 
     def _incident_for(self, group: str, run: list[Sighting], moment: Moment) -> OpenIncident:
         ledger, first, shift = self.ledger, run[0].finding, run[0].finding.shift
-        began = moment.now - shift.began if shift else run[0].now
+        began = moment.now - shift.age if shift else run[0].now
         within = max(_TOGETHER_SECONDS, _TOGETHER_GAPS * (moment.now - began) / (shift.hits if shift else len(run)))
         for incident in ledger.open:
             if self._takes(incident, group, first, moment) or (
@@ -188,6 +188,8 @@ class Alerting:
         binds = group != _VARIOUS or not incident.groups
         if binds and group not in incident.groups and len(incident.groups) < MAX_CAUSES:
             incident.groups.append(group)
+            if not shift or first.severity == Severity.ERROR or len(incident.groups) == 1:
+                incident.apart[group] = wording.summary(first)
         return incident
 
     def _open(self, kind: str, cause: str, summary: str, began: float, moment: Moment) -> OpenIncident:
@@ -260,11 +262,16 @@ class Alerting:
         self._drop(finding.cause, moment, out)
 
     def _drop(self, cause: str, moment: Moment, out: Output) -> None:
-        """A cause is normal now. Its incident is over if it began with that, or holds only the shifts beside it."""
+        """A cause is normal now. The shifts beside it go with it, and would open another incident if they went on."""
         for incident in [incident for incident in self.ledger.open if cause in incident.record.causes]:
-            incident.groups = [group for group in incident.groups if group != cause]
-            if incident.record.cause == cause or all(group.startswith("shift-") for group in incident.groups):
+            founded = incident.record.cause == cause
+            gone = {cause, *(SILENCE, _VARIOUS) * founded}
+            incident.groups = [group for group in incident.groups if group not in gone]
+            if not (left := [incident.apart[group] for group in incident.groups if group in incident.apart]):
                 self._resolve(incident, moment, out)
+            elif founded:
+                incident.record.summary, incident.summaries, incident.votes = left[0], {}, {}
+                out.incidents.append(incident.news("update", moment))
 
     def _resolve(self, incident: OpenIncident, moment: Moment, out: Output) -> None:
         self.ledger.open = [other for other in self.ledger.open if other is not incident]

@@ -11,6 +11,11 @@ SILENCE = "silence"
 """The kind of a finding that stays true until its key speaks again."""
 
 
+def number_of(cause: str) -> int:
+    """A cause is its kind and a hash. This is the hash, for where only a number fits."""
+    return int(cause.rpartition("-")[2], 16)
+
+
 class Moment(NamedTuple):
     """How far a stream has come."""
 
@@ -70,8 +75,8 @@ class Evidence(Struct, frozen=True):
 class Shift(Struct, frozen=True):
     """The run of a change test that has found a share to be raised."""
 
-    began: float
-    """How many seconds ago."""
+    age: float
+    """The seconds since its first hit."""
     hits: float
     share: float
 

@@ -66,11 +66,13 @@ class OpenIncident(Struct):
     silent: dict[str, None] = {}
     lull: bool = False
     """It stays open while any of its keys, or the whole stream, is silent."""
+    apart: dict[str, str] = {}
+    """The causes that would outlive another's adoption, with their sentences: all but shifts that are no errors."""
     places: dict[str, float] = {}
     """When each place last had a finding."""
     votes: dict[str, float] = {}
     summaries: dict[str, tuple[str, str]] = {}
-    """For each source, a sentence about it, and its cause if that blamed the source before any other."""
+    """For each source, a cause and its sentence. The cause is empty if it blamed the source only second."""
     changed: float | None = None
     """When its figures last changed, if they have since they were published."""
     told: tuple[int, str] = (0, "")
@@ -140,8 +142,8 @@ class OpenIncident(Struct):
 
     def _vote(self, sources: tuple[str, ...], weight: float) -> None:
         for source, share in zip(sources, (1, _SECOND_END), strict=False):
-            if source in self.votes or len(self.votes) < _REMEMBERED_SOURCES:
-                self.votes[source] = self.votes.get(source, 0) + share * weight
+            if source in self.votes or (weight > 0 and len(self.votes) < _REMEMBERED_SOURCES):
+                self.votes[source] = self.votes.get(source, 0.0) + share * weight
 
     def ranked(self) -> list[str]:
         ranked = sorted(self.votes, key=self.votes.__getitem__, reverse=True)[:_LISTED_SOURCES]

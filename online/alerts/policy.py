@@ -15,12 +15,12 @@ from fnmatch import fnmatchcase
 from msgspec import Struct, field
 
 from offbeat.online.alerts.change import HIT_BITS, HitRun, add_hit, bits_at
-from offbeat.online.alerts.finding import Finding, Moment, Severity
+from offbeat.online.alerts.finding import Finding, Moment, Severity, number_of
 
 MAX_CAUSES = 2000
 _MINUTES, _HOURS = 300.0, 6 * 3600.0
 _PATIENCE = {
-    Severity.LOOSE: (3, _MINUTES),
+    Severity.LOOSE: (3, _HOURS),
     Severity.EXTRA: (20, _MINUTES),
     Severity.WARNING: (20, _MINUTES),
     Severity.TROUBLE: (100, _MINUTES),
@@ -45,7 +45,11 @@ _LEARNED_IN = 1000
 """An adopted cause is excused in the sessions that are open and in this many more, by when it has been learned."""
 _ONE_IN, _MOST_SAVED = 10, 5.0
 """While alerts are widespread, one finding in ten may alert for a cause that has not yet, and five may be saved up."""
-_LATELY, _FAR_OVER = 16, 6
+_YOUNG, _VERY_YOUNG = 3, 1
+"""A model is young until the budget has allowed it three false alarms, and very young until one."""
+_COULD_BE_MISSED = 6
+"""A cause was there all along if, at its rate, the sessions before its first would have held fewer than this."""
+_LATELY, _NEAR, _FAR_OVER = 16, 0.5, 6
 """Findings near the budget are likely false. If the last 16 come to six times it, they are faults."""
 _CALIBRATES_EVERY = 32
 """One cause may move the threshold once in this many false alarms' worth of sessions."""
@@ -72,6 +76,8 @@ class CauseHistory(Struct):
     """How many sessions had begun before the first that showed it."""
     count: int = 0
     run: HitRun = field(default_factory=HitRun)
+    run_born: int = 0
+    """How many sessions had begun before the first of that run."""
     followed: int = 0
     """In how many of that run's sessions something else was found after it."""
     adopted_until: int = 0
@@ -100,12 +106,12 @@ class Policy(Struct):
         if finding.shift:
             return (
                 Ruling.ADOPT
-                if learning and _has_lasted(finding, finding.shift.began, finding.shift.hits)
+                if learning and _has_lasted(finding, finding.shift.age, finding.shift.hits)
                 else Ruling.HOLD
             )
         if learning and moment.begun < history.adopted_until:
             return Ruling.EXCUSE
-        self._count(history, moment)
+        self._count(history, finding.born, moment)
         if not learning:
             return Ruling.ALERT
         if history.run.peak >= _WIDESPREAD or self._is_widespread(moment):
@@ -117,9 +123,10 @@ class Policy(Struct):
         history.calibrates_from = moment.begun + round(_CALIBRATES_EVERY / budget)
         return Ruling.ALERT
 
-    def note_followed(self, cause: str) -> None:
-        """Something else has been found in a session that is held for this cause."""
-        if cause in self.causes:
+    def note_followed(self, number: int) -> None:
+        """Something else has been found in a session that is held for the cause with this number."""
+        recent = (cause for cause in reversed(self.causes) if number_of(cause) == number)
+        if (cause := next(recent, None)) is not None:
             self.causes[cause].followed += 1
 
     def faults_abound(self, moment: Moment, budget: float) -> bool:
@@ -135,11 +142,10 @@ class Policy(Struct):
         if finding.shift:
             return finding.shift.share
         history = self.causes[finding.cause]
-        return (
-            history.run.share
-            if history.run.peak >= _WIDESPREAD
-            else history.count / max(moment.begun - history.first, history.count)
-        )
+        if history.run.peak < _WIDESPREAD:
+            return history.count / max(moment.begun - history.first, history.count)
+        sessions = min(finding.born - history.run_born + 1, history.run.trials)
+        return history.run.hits / max(sessions, history.run.hits)
 
     def start_afresh(self) -> None:
         """After a rollback, what was adopted is suspect again."""
@@ -156,10 +162,11 @@ class Policy(Struct):
         history.first = min(history.first, finding.born)
         return history
 
-    def _count(self, history: CauseHistory, moment: Moment) -> None:
+    def _count(self, history: CauseHistory, born: int, moment: Moment) -> None:
         history.count += 1
         add_hit(history.run, moment.position, _ONE_CAUSE, moment.now)
-        history.followed *= history.run.hits > 1
+        if history.run.hits == 1:
+            history.run_born, history.followed = born, 0
         add_hit(self.run, moment.position, _ALL_CAUSES, moment.now)
         self.lately = [*self.lately[1 - _LATELY :], moment.position]
         self.credit = min(self.credit + 1 / _ONE_IN, _MOST_SAVED)
@@ -185,14 +192,17 @@ class Policy(Struct):
     def _was_there_all_along(self, finding: Finding, history: CauseHistory, moment: Moment, budget: float) -> bool:
         rate, severity = (history.count - 1) / max(moment.begun - history.first, 1), finding.severity
         grave, repeats = severity in _GRAVE, _PATIENCE[severity][0]
-        if finding.adds and not grave and history.first * budget < 1:  # It cannot have met all of a program's lines.
+        if (
+            finding.adds and not grave and history.first * budget < _VERY_YOUNG
+        ):  # It cannot have met all of a program's lines.
             repeats = _PATIENCE[Severity.LOOSE][0]
         elif not grave and rate > _COMMON:
             repeats = min(repeats, _COMMON_REPEATS)
         # An old model has missed so little that this is needed only to get back within the budget.
-        needed = history.first * budget < 3 or (not grave and 0.5 < self._over_budget(moment, budget) < _FAR_OVER)
-        # `first * rate` is how many the sessions before the first should have held.
-        return needed and history.count >= repeats and history.first * rate < (5 if history.count < 20 else 7)
+        needed = history.first * budget < _YOUNG or (
+            not grave and _NEAR < self._over_budget(moment, budget) < _FAR_OVER
+        )
+        return needed and history.count >= repeats and history.first * rate < _COULD_BE_MISSED
 
     def _over_budget(self, moment: Moment, budget: float) -> float:
         """How many times the budget the latest findings come to, or 0 while they are few."""

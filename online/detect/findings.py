@@ -82,12 +82,13 @@ def _digest(value: object) -> str:
 
 def _severity(found: Explanation, at: Situation) -> Severity:
     """The signal's view, unless the event's level or the stream's looseness says more."""
-    level, device = at.step["level"], at.session["partial"] or not at.totals["ended"]
-    if (found.kind == SILENCE and device) or (level == FAILURE and found.severity != Severity.SLOW):
+    level = at.step["level"]
+    if (found.kind == SILENCE and at.step["long_lived"]) or (level == FAILURE and found.severity != Severity.SLOW):
         return Severity.ERROR
     if level >= WARNING and found.adds:
         return Severity.TROUBLE if level == TROUBLE else Severity.WARNING
-    return Severity.LOOSE if at.totals["surprise"] > _LOOSE_BITS and not found.shift else found.severity
+    loose = at.totals["surprise"] > _LOOSE_BITS and not (found.shift or found.certain)
+    return Severity.LOOSE if loose else found.severity
 
 
 def evidence_of(found: Explanation, at: Situation, where: Where) -> Evidence:

@@ -23,7 +23,8 @@ _RANKED = 6
 """The sessions so far show how likely something is down to this many of them."""
 _DISCOVERY_WEIGHT, _MOST_DISCOVERIES = 4, 32
 """Weighed by the cube of their age, the discoveries of a steady stream add up to a quarter of their number."""
-_MEAN_OVER = 1024
+_MEAN_OVER, _LONGEST_FADES = 1024, 1e-4
+"""What is usual for a session is a mean over about this many. The longest loses this share with each."""
 
 
 def warm_up(judged: int, judged_events: int, cycled: int, events: int) -> float:
@@ -118,6 +119,8 @@ def learn_stretch(control: Record, totals: Record, session: Record, scores: Arra
     """Count a stretch that is over. `blamed` says that the session has really ended."""
     if totals.learning and totals.warm and calibrates(session) and session.evidence < totals.alarm + _BAND:
         observe(scores[len(scores) - 1].histogram, session.peak)
+    if session.keyless:
+        return
     if totals.learning and session.state == NORMAL:
         totals.length += (max(session.stretch, 1) - totals.length) / min(totals.judged + 1, _MEAN_OVER)
         control.length_bits = math.log2(max(totals.length, 1))
@@ -126,7 +129,7 @@ def learn_stretch(control: Record, totals: Record, session: Record, scores: Arra
             among = min(totals.ended, _MEAN_OVER)
             totals.stretches += (max(1, math.ceil(session.events / STRETCH)) - totals.stretches) / among
             totals.lanes += (session.lanes - totals.lanes) / among
-            totals.longest = max(totals.longest * (1 - 1e-4), session.events)
+            totals.longest = max(totals.longest * (1 - _LONGEST_FADES), session.events)
             control.stretches_bits = math.log2(totals.stretches) if totals.stretches > 1 else 0.0
             control.lanes_bits = math.log2(totals.lanes) if totals.lanes > 1 else 0.0
     totals.judged += 1
@@ -151,8 +154,6 @@ def begin_stretch(totals: Record, session: Record, lanes: Array, tree: Tree) -> 
             lanes[lane].kinds, lane = 0, lanes[lane].next
     session.since, session.born = tree.head[0].next, totals.begun
     totals.begun += 1
-    session.stretch = session.stretch_bits = session.peak = session.evidence = session.relateds = session.holds = (
-        session.resumed
-    ) = 0
-    session.accepted = False
+    session.stretch = session.stretch_bits = session.peak = session.evidence = session.relateds = session.holds = 0
+    session.resumed = session.accepted = False
     move(session, BEGIN_STRETCH)

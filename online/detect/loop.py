@@ -16,7 +16,7 @@ from offbeat.online.detect import arrays
 from offbeat.online.detect.arrays import CUT, LoopArrays, Rows
 from offbeat.online.detect.judge import begin_stretch, calibrate, give_verdict, learn_stretch, note_evidence, weigh
 from offbeat.online.detect.steps import close, finish_event, has_free_lane, take_end, take_row
-from offbeat.online.detect.waits import finish_wait, is_long_lived, start_wait, take_wait
+from offbeat.online.detect.waits import finish_wait, start_wait, take_wait
 from offbeat.online.jit import Record, call_each, hot, lean, uncached
 from offbeat.online.sessions.clock import hear, hear_arrival, is_lull, note_event
 from offbeat.online.sessions.life import NORMAL, calibrates, is_judged
@@ -113,7 +113,7 @@ def _score(loop: LoopArrays, table: SessionArrays, tree: Tree, signals: tuple[An
     control, step, totals = loop.control[0], loop.step[0], loop.totals[0]
     session, lane = table.sessions[step.row], table.lanes[step.lane]
     step.now, step.patience = table.clock[0].now, math.inf
-    step.shifted = step.unseen = step.excused = control.muted = False
+    step.shifted = step.unseen = step.excused = step.adopted = control.muted = False
     for at in range(len(loop.scores) - 1):
         loop.scores[at].value = NO_SCORE
     shown = step, totals, session, lane, tree
@@ -122,7 +122,7 @@ def _score(loop: LoopArrays, table: SessionArrays, tree: Tree, signals: tuple[An
     if step.job == WAIT_JOB:
         if not math.isnan(table.clock[0].wall):
             _score_wait(signals, shown)
-        judged = not session.overdue and (judged or is_long_lived(totals, session))
+        judged = not session.overdue and (judged or step.long_lived)
     else:
         step.leaf = child(tree, lane.context, step.symbol)
         step.surprise = -math.log2(chance(tree, step.leaf))

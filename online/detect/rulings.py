@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 
-from offbeat.online.alerts.finding import SILENCE, Finding, Moment, Severity
+from offbeat.online.alerts.finding import SILENCE, Finding, Moment, number_of
 from offbeat.online.alerts.notices import Adopted, Found, Listener, Notice
 from offbeat.online.alerts.policy import Policy, Ruling
 from offbeat.online.detect.detector import Detector
@@ -59,25 +59,25 @@ class Rulings:
         self.mark = int(at.totals["events"]), int(at.totals["judged"]), self.moment().position
         shifts = [found for signal in detector.signals for found in signal.shifts(at)] if at.step["shifted"] else []
         if control["odd"]:
-            found = explain(detector, at)
-            if short and not self.policy.is_known_fault(cause_of(found)):
-                control["odd"] = False
-            elif self._is_explained(found, at):
-                at.step["excused"] = True
-            elif _is_related(found, at):
-                at.step["excused"] = True
-                _relate(found, at.session)
-            else:
-                self._rule_on_session(found, finding_of(found, at, detector, detail), at, where, out)
-        for found in shifts:
-            if at.step["excused"] or self._is_explained(found, at):
-                self._make_normal(found, at)
-            elif self._ruling(found, finding := finding_of(found, at, detector, detail), at, out) == Ruling.HOLD:
+            self._rule_on_step(at, where, detail, out, short=short)
+        # A shift at a step that has just been adopted is the same change, as its signal is about to learn.
+        for found in [] if at.step["adopted"] else shifts:
+            if self._ruling(found, finding := finding_of(found, at, detector, detail), at, out) == Ruling.HOLD:
                 self.tell(Found(finding), out)
 
-    def _is_explained(self, found: Explanation, at: Situation) -> bool:
-        """Whether it is no more than an addition that has been adopted."""
-        return found.harmless or (found.severity != Severity.SLOW and at.is_provisional(at.symbol))
+    def _rule_on_step(self, at: Situation, where: Where, detail: str | None, out: Output, *, short: bool) -> None:
+        """`short` says that the evidence is a little short of an alert."""
+        detector, control = self._detector, self._detector.control
+        found = explain(detector, at)
+        if short and not self.policy.is_known_fault(cause_of(found)):
+            control["odd"] = False
+        elif found.harmless:
+            at.step["excused"] = True
+        elif _is_related(found, at):
+            at.step["excused"], at.step["adopted"] = True, at.session["state"] == life.NORMAL
+            _relate(found, at.session)
+        else:
+            self._rule_on_session(found, finding_of(found, at, detector, detail), at, where, out)
 
     def _ruling(self, found: Explanation, finding: Finding, at: Situation, out: Output) -> Ruling:
         ruling = self.policy.rule(finding, self.moment(), budget=self._budget, learning=bool(at.totals["learning"]))
@@ -100,12 +100,12 @@ class Rulings:
         _relate(found, session)
         if ruling not in _TRIGGERS:
             session["accepted"] |= finding.cause in self.policy.accepted
-            at.step["excused"] = True
+            at.step["excused"] = at.step["adopted"] = True
             return
         if session["holds"] == 1:
-            self.policy.note_followed(f"novelty-{session['held_for'][0]:08x}")
+            self.policy.note_followed(int(session["held_for"][0]))
         if ruling == Ruling.HOLD and session["holds"] < HELD_FOR:
-            session["held_for"][session["holds"]] = _hash(finding.cause)
+            session["held_for"][session["holds"]] = number_of(finding.cause)
             session["holds"] += 1
         session["state"], session["since_alert"] = life.after(session["state"], _TRIGGERS[ruling]), 0
         self._relearn(int(at.step["row"]), learned=False)
@@ -121,7 +121,7 @@ class Rulings:
         rows, sessions = table.open_rows(), table.arrays.sessions
         rows = rows[sessions["state"][rows] == life.HELD]
         held_for = sessions["held_for"][rows]
-        sessions["held_for"][rows] = held_for = np.where(held_for == _hash(cause), 0, held_for)
+        sessions["held_for"][rows] = held_for = np.where(held_for == number_of(cause), 0, held_for)
         for row in rows[~(held_for * (np.arange(HELD_FOR) < sessions["holds"][rows, None])).any(axis=1)].tolist():
             session = sessions[row]
             session["holds"] = 0
@@ -140,10 +140,6 @@ def _relearn_stretch(tree: Tree, sessions: Array, lanes: Array, row: int, learne
     while at != NO_LANE:
         relearn(tree, lanes[at].last, sessions[row].since, learned)
         at = lanes[at].next
-
-
-def _hash(cause: str) -> int:
-    return int(cause.rpartition("-")[2], 16)
 
 
 def _is_related(found: Explanation, at: Situation) -> bool:

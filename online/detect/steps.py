@@ -5,8 +5,9 @@ import math
 from offbeat.online.batch import ARRIVAL, DELAYED, FIRST, KEYLESS, LAST, NOTHING
 from offbeat.online.detect.arrays import CUT, Rows
 from offbeat.online.detect.judge import CYCLING, begin_stretch, check_warmth
-from offbeat.online.jit import Record, hot, prefetch, step
-from offbeat.online.sessions.clock import JUMP, note_event
+from offbeat.online.jit import Record, hot, prefetch
+from offbeat.online.jit import step as kernel
+from offbeat.online.sessions.clock import note_event, spans_jump
 from offbeat.online.sessions.life import END as END_SESSION
 from offbeat.online.sessions.life import move
 from offbeat.online.sessions.pauses import EXPIRED_ROWS, is_unlearned_end, learn_pause
@@ -21,6 +22,7 @@ from offbeat.online.tree.window import take_back_end
 _FINEST = 0.01
 """Gaps are never judged more finely than this many seconds."""
 _MEAN_OVER = 4096
+"""The usual surprise is a mean over about this many events."""
 
 
 @hot
@@ -69,8 +71,7 @@ def _time_step(step: Record, totals: Record, table: SessionArrays, session: Reco
         if flags & ARRIVAL:
             if not flags & DELAYED and session.era == clock.era:
                 step.gap, step.tolerance = watched, IN_TRANSIT
-        # On a live stream, a gap that is much longer than the wait that was watched is a clock being set.
-        elif time >= session.time and not (clock.live and time - session.time > watched + JUMP):
+        elif time >= session.time and not spans_jump(clock, session, time):
             step.gap = time - session.time
             if 0 < step.gap < pauses.resolution and totals.learning:
                 pauses.resolution = max(step.gap, _FINEST)
@@ -80,12 +81,12 @@ def _time_step(step: Record, totals: Record, table: SessionArrays, session: Reco
     step.log_gap = math.nan if math.isnan(step.gap) else math.log(step.gap + step.resolution)
 
 
-@step
+@kernel
 def _open(totals: Record, table: SessionArrays, tree: Tree, session: Record, key: int, source: int, flags: int) -> None:
     expired = table.expired[key % EXPIRED_ROWS]
     resumed = key != 0 and expired.key == key and not flags & FIRST
     session.whole, session.keyless = flags & FIRST != 0, flags & KEYLESS != 0
-    session.partial, session.key = resumed, key
+    session.partial, session.key = resumed or session.keyless, key
     session.events = session.bits = session.worst = session.elapsed = session.lanes = 0
     session.anomalous = session.silent = session.stopped = session.overdue = False
     session.time, session.opened, session.since_alert = math.nan, totals.begun, 255
@@ -201,7 +202,7 @@ def take_end(control: Record, step: Record, table: SessionArrays) -> None:
     control.closing_lane = table.lanes[step.lane].next
 
 
-@step
+@kernel
 def close(control: Record, step: Record, totals: Record, table: SessionArrays, tree: Tree) -> None:
     """Free the lanes and the timer of a session that has had its verdict."""
     session = table.sessions[step.row]

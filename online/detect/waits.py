@@ -3,9 +3,9 @@
 import math
 
 from offbeat.online.batch import LAST
-from offbeat.online.detect.judge import is_endless
 from offbeat.online.detect.steps import begin_closing, take_lane
-from offbeat.online.jit import Array, Record, hot, lean, step
+from offbeat.online.jit import Array, Record, hot, lean
+from offbeat.online.jit import step as kernel
 from offbeat.online.sessions.clock import DAY
 from offbeat.online.sessions.life import NORMAL
 from offbeat.online.sessions.pauses import is_ending, is_final, learn_stop, long_limit, short_limit, stop_limit
@@ -15,16 +15,16 @@ from offbeat.online.signals.step import IN_TRANSIT, WAIT_JOB
 
 _LOOK_AGAIN, _LOOK_MUCH_LATER = 1.15, 2.0
 """A wait is looked at again when it has grown by the first factor if it is being scored, and else by the second."""
-_MUTED_AGAIN = 60.0
-"""A silence that was muted is found again after this many seconds, in case the mute is over."""
+_MUTED_AGAIN, _MUTED_GROWTH = 60.0, 0.05
+"""A silence that was muted is found again, in case the mute is over, after a minute or when it has grown by 5%."""
 _AWAITED = 30 * DAY
 """A device that has been reported silent is awaited for this long."""
 
 
 @hot
-def is_long_lived(totals: Record, session: Record) -> bool:
+def _is_long_lived(totals: Record, session: Record) -> bool:
     """Whether a key is like a device, which is expected to speak again, and not like a request."""
-    return is_endless(totals, session) or totals.ended == 0
+    return bool(session.events > 2 * totals.longest)
 
 
 @hot
@@ -47,7 +47,7 @@ def _limit(control: Record, totals: Record, table: SessionArrays, session: Recor
     clock, pauses = table.clock[0], table.pauses[0]
     if control.idle:
         return float(control.idle)
-    if session.overdue and session.state != NORMAL and is_long_lived(totals, session):
+    if session.overdue and session.state != NORMAL and _is_long_lived(totals, session):
         return max(_AWAITED, long_limit(pauses, totals.begun, clock.now, totals.open))
     if is_final(table.endings[symbol]):
         return stop_limit(pauses, totals.begun)
@@ -58,7 +58,7 @@ def _limit(control: Record, totals: Record, table: SessionArrays, session: Recor
     return long_limit(pauses, totals.begun, DAY if session.silent else clock.now, totals.open)
 
 
-@step
+@kernel
 def take_wait(control: Record, step: Record, totals: Record, table: SessionArrays) -> None:
     """Make the wait of the session whose timer is first the step in hand."""
     step.row = table.heap[1]
@@ -69,10 +69,10 @@ def take_wait(control: Record, step: Record, totals: Record, table: SessionArray
     step.last_look = session.due >= session.seen + limit
     step.gap = limit if step.last_look else max(session.due - session.seen, 0)
     step.tolerance, step.resolution, step.usual_stop = IN_TRANSIT, table.pauses[0].resolution, False
-    control.own_end = False
+    control.own_end, step.long_lived = False, _is_long_lived(totals, session)
 
 
-@step
+@kernel
 def finish_wait(control: Record, step: Record, totals: Record, table: SessionArrays) -> None:
     """End the session, or set its timer again."""
     session, short = table.sessions[step.row], stop_limit(table.pauses[0], totals.begun)
@@ -92,7 +92,7 @@ def finish_wait(control: Record, step: Record, totals: Record, table: SessionArr
         else max(step.gap * _LOOK_MUCH_LATER, min(short, max(step.now, 1.0)))
     )
     if control.muted:
-        again, session.overdue = step.gap + _MUTED_AGAIN, False
+        again, session.overdue = step.gap + max(_MUTED_AGAIN, step.gap * _MUTED_GROWTH), False
     if not session.stopped:
         again = min(again, max(short, step.gap + 1.0))
     set_timer(table.heap, table.sessions, step.row, session.seen + min(again, limit))

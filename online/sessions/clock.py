@@ -15,7 +15,9 @@ from offbeat.online.jit import Array, Record, hot, lean, step
 DAY = 86400.0
 _ON_TIME = 1.0
 """An event within this many seconds of the clock agrees with it."""
-JUMP = 30.0
+_STEP = 5.0
+"""On a live stream, times that run this many seconds ahead of the ticks are from a clock that was set."""
+_JUMP = 30.0
 """Times that disagree by more than this many seconds are from different clocks, or from one that was set."""
 _FEW_VOTERS, _VOTERS = 4, 16
 """How many keys in a row it takes to move the clock: the first where all times are in order, the second where some
@@ -59,7 +61,7 @@ def _reach(clock: Record, wall: float) -> None:
     ahead = wall - clock.wall
     if ahead <= 0:
         return
-    if ahead > JUMP and clock.live and not clock.stepped:  # The ticks would have shown it, so a clock was set.
+    if ahead > _STEP and clock.live and not clock.stepped:  # The ticks would have shown it, so a clock was set.
         clock.stepped = True
         clock.era += 1
     elif ahead < _LONGEST_MOVE and not clock.adrift:
@@ -91,7 +93,7 @@ def tick(clocks: Array, seconds: float, live: bool) -> None:
 def hear_arrival(clock: Record, time: float, delayed: bool) -> None:
     """Hear the time at which an event arrived. It counts only on a stream whose events have no times of their own."""
     if math.isnan(clock.wall) or not (delayed or clock.voters):
-        if time < clock.wall - JUMP:
+        if time < clock.wall - _JUMP:
             _set_back(clock, time)
         _reach(clock, time)
 
@@ -99,7 +101,7 @@ def hear_arrival(clock: Record, time: float, delayed: bool) -> None:
 @hot
 def hear(clock: Record, sessions: Array, row: int, key: int, time: float, event: int, long_pause: float) -> None:
     """Hear the own time of event number `event`, before it is applied to its session."""
-    if time < clock.latest - JUMP:
+    if time < clock.latest - _JUMP:
         clock.wary_until = event + _WARY_EVENTS
     clock.latest = time
     on_time = not abs(time - clock.wall) > _ON_TIME
@@ -119,7 +121,7 @@ def _vote(clock: Record, sessions: Array, row: int, key: int, time: float, event
     for i in range(clock.voters):
         spoken += i != me and clock.heard[i] > session.touched
         if clock.heard[i] > clock.agreed:
-            behind += clock.times[i] < wall - JUMP
+            behind += clock.times[i] < wall - _JUMP
             if clock.times[i] > wall:
                 ahead += 1
                 earliest = i if clock.times[i] < clock.times[earliest] or clock.times[earliest] <= wall else earliest
@@ -130,7 +132,7 @@ def _vote(clock: Record, sessions: Array, row: int, key: int, time: float, event
     elif ahead >= (most if event < clock.wary_until else min(most, _FEW_VOTERS)):
         clock.agreed = clock.heard[earliest]
         # If clocks disagree, the first events may have been from a wrong one. Leaving it takes no time.
-        clock.adrift |= event < min(clock.wary_until, _FIRST_EVENTS) and clock.times[earliest] > wall + JUMP
+        clock.adrift |= event < min(clock.wary_until, _FIRST_EVENTS) and clock.times[earliest] > wall + _JUMP
         _reach(clock, clock.times[earliest])
         _excuse_voters(clock, sessions, wall, me)
     elif session.state and time > session.time and not clock.adrift:
@@ -164,9 +166,23 @@ def _excuse_voters(clock: Record, sessions: Array, wall: float, me: int) -> None
 
 
 @hot
+def _lull_limit(clock: Record) -> float:
+    return float(max(_SHORTEST_LULL, _LULL_FACTOR * clock.lulls[2]))
+
+
+@hot
 def is_lull(clock: Record) -> bool:
     """Whether the whole stream has been silent for far longer than it has been three times before."""
-    return bool(clock.now - clock.last_event > max(_SHORTEST_LULL, _LULL_FACTOR * clock.lulls[2]))
+    return bool(clock.now - clock.last_event > _lull_limit(clock))
+
+
+@hot
+def spans_jump(clock: Record, session: Record, time: float) -> bool:
+    """Whether the gap up to an event's own time is the whole stream's, or a clock's, and says nothing of its session."""
+    unwatched = time - session.time > clock.now - session.seen + _STEP
+    if clock.live:
+        return bool(unwatched and (time > clock.wall + _STEP or session.era != clock.era))
+    return bool(time - clock.wall > _lull_limit(clock) and unwatched and clock.lulls[2] > 0)
 
 
 @hot

@@ -134,7 +134,9 @@ class Explanation:
     adds: bool = False
     """The subject is a new event."""
     harmless: bool = False
-    """The step is odd only because of a provisional event before it."""
+    """The step is odd only because it, or an event before it, is provisional."""
+    certain: bool = False
+    """The rule that was broken has never been before, so the severity stands even on a loose stream."""
     shift: Shift | None = None
     row: int = 0
     """For the signal's own use in `adopt`."""

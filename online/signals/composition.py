@@ -29,9 +29,10 @@ _SLACK = 0.5
 """Widens the range of a count, which may have no width."""
 _COMMON, _OPTIONAL_WEIGHT = 3, 2.0
 """A symbol that is in fewer than one session in three is optional, and weighs little however rigid its count."""
-_RIGID = 0.05
-"""A count with less variance than this is always the same."""
+_RIGID, _RIGID_SESSIONS = 0.05, 10
+"""A count with less variance than this, over this many sessions, is always the same."""
 _MEAN_OVER = 8192
+"""A count's mean and variance are over about this many sessions."""
 _UNWEIGHED_SESSIONS = 5000
 """An adopted event weighs nothing for this many sessions, in which the tallies that hold it become known."""
 
@@ -151,6 +152,7 @@ class CompositionSignal(Signal):
             figures={"seen": seen, "usual": usual},
             subject=symbol,
             related=[symbol],
+            harmless=at.is_provisional(symbol),
             expected=[],
             normal=[*unrolled(prototype, "recent"), END],
             has_culprit=False,
@@ -158,7 +160,7 @@ class CompositionSignal(Signal):
 
     def _severity(self, symbol: int) -> Severity:
         use = self.own.usage[symbol]
-        always = use["sessions"] >= 10 and use["variance"] < _RIGID and use["every"] <= _COMMON
+        always = use["sessions"] >= _RIGID_SESSIONS and use["variance"] < _RIGID and use["every"] <= _COMMON
         return Severity.BREACH if always else Severity.EXTRA
 
     def adopt(self, found: Explanation, at: Situation) -> None:

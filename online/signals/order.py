@@ -15,7 +15,7 @@ from offbeat.online.signals.relapses import FEW, RELAPSES, is_rare, is_relapse
 from offbeat.online.symbols import END, START
 from offbeat.online.tree.trie import NONE, ROOT, Tree, node_at
 
-NEW_EVENT, NEW_PAIR, STEP, RUN, ENDING = range(5)
+NEW_EVENT, NEW_PAIR, KNOWN_PAIR, UNLIKELY_RUN, LAST_STEP = range(5)
 """New symbols, new pairs and other steps are calibrated apart, because a stream may have plenty of one only."""
 
 _KNOWN_BITS = 9.0
@@ -26,8 +26,11 @@ A pair that has never been seen counts double."""
 _RUN_ALLOWANCE, _RUN_STEP = 1.0, 8.0
 """A run grows while its steps are this many bits odder than usual, and no one step adds more than the second."""
 _MEAN_OVER = 4096
+"""The usual oddity is a mean over about this many events."""
 _ALWAYS = 0.8
 """A step is the rule if it is this share of the ways on, repeats aside."""
+_CERTAIN = 2000
+"""A rule that has held this often, with no exception, is strict on any stream."""
 _RULE = 0.9
 """A sentence names the expected symbols until they make up this share."""
 
@@ -79,10 +82,10 @@ def _relapsed_count(own: Own, step: Record, session: Record, tree: Tree, among: 
 def _score_event(own: Own, step: Record, totals: Record, session: Record, lane: Record, tree: Tree) -> None:
     doubted = _relapsed_count(own, step, session, tree, tree.nodes[ROOT].total, totals.events)
     odd, known = _oddity(tree, step.leaf, 1.0, doubted)
-    own.scores[NEW_EVENT].value = own.scores[NEW_PAIR].value = own.scores[STEP].value = 0.0
-    own.scores[min(known, STEP)].value, step.unseen = odd, known < 2 and not session.resumed
+    own.scores[NEW_EVENT].value = own.scores[NEW_PAIR].value = own.scores[KNOWN_PAIR].value = 0.0
+    own.scores[min(known, KNOWN_PAIR)].value, step.unseen = odd, known < 2 and not session.resumed
     usual, run = own.usual[0].oddity, own.lanes[step.lane].run if lane.events else 0.0
-    own.scores[RUN].value = max(0.0, run + min(odd - usual, _RUN_STEP) - _RUN_ALLOWANCE)
+    own.scores[UNLIKELY_RUN].value = max(0.0, run + min(odd - usual, _RUN_STEP) - _RUN_ALLOWANCE)
 
 
 @hot
@@ -90,15 +93,15 @@ def _score_end(own: Own, step: Record, totals: Record, session: Record, lane: Re
     # The sessions that are still open have lent their steps to the counts, but not yet their ends.
     chances = (totals.ended + 1) / (totals.ended + totals.open)
     doubted = _relapsed_count(own, step, session, tree, totals.ended, totals.judged)
-    own.scores[ENDING].value = _oddity(tree, step.leaf, chances, doubted)[0]
+    own.scores[LAST_STEP].value = _oddity(tree, step.leaf, chances, doubted)[0]
 
 
 @hot
 def _learn_event(own: Own, step: Record, totals: Record, session: Record, lane: Record, tree: Tree) -> None:
     # A run starts again after a finding, or it would report the same steps once more.
-    own.lanes[step.lane].run = 0 if step.excused or session.since_alert == 0 else own.scores[RUN].value
+    own.lanes[step.lane].run = 0 if step.excused or session.since_alert == 0 else own.scores[UNLIKELY_RUN].value
     if step.learned:
-        odd = own.scores[NEW_EVENT].value + own.scores[NEW_PAIR].value + own.scores[STEP].value
+        odd = own.scores[NEW_EVENT].value + own.scores[NEW_PAIR].value + own.scores[KNOWN_PAIR].value
         own.usual[0].oddity += (odd - own.usual[0].oddity) / min(totals.events + 1, _MEAN_OVER)
 
 
@@ -127,13 +130,14 @@ class OrderSignal(Signal):
             found.what += ", which is new"
             found.pattern, found.related, found.adds = found.pattern[1:], [at.symbol], True
             return found
-        found.harmless = at.settled_past != at.past and expectation.count > 0
+        found.harmless |= at.settled_past != at.past and expectation.count > 0
         onward = [count for symbol, count in expectation.usual if symbol != at.before]
         if onward and onward[0] >= _ALWAYS * sum(onward):
             found.severity = Severity.BREACH
-        if score == RUN:
+            found.certain = onward[0] >= _CERTAIN and len(onward) == 1
+        if score == UNLIKELY_RUN:
             found.what = f"a run of unlikely steps: {found.what}"
-        elif score == ENDING:
+        elif score == LAST_STEP:
             # A session that lacks nothing has merely ended on an unusual event.
             found.kind, found.severity = "composition", Severity.BREACH
             if at.values.get("counts") == 0:
@@ -165,4 +169,5 @@ def explain_step(at: Situation, shares: list[tuple[int, float]], basis: str = "o
         figures={"share": sum(share for _, share in others), "total": at.expectation.total},
         related=[at.before, at.symbol, *(symbol for symbol, _ in others)],
         expected=shares,
+        harmless=at.is_provisional(at.symbol),
     )

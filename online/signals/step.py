@@ -38,9 +38,11 @@ STEP = np.dtype(
         ("log_gap", "f8"),  # the logarithm of the two together
         ("tolerance", "f8"),  # how many seconds of the gap may be owed to delivery
         ("last_look", "?"),  # the session is about to be ended for waiting
+        ("long_lived", "?"),  # in a wait: the key is like a device, which is expected to speak again
         # The loop sets these between scoring and learning.
         ("learned", "?"),  # the step is normal
         ("excused", "?"),  # it is normal although it was found odd
+        ("adopted", "?"),  # and that is because a change has been accepted or adopted, of which it is part
         # A signal may set these.
         ("patience", "f8"),  # how many seconds after the event a wait is worth scoring
         ("unseen", "?"),  # the event has never come after the one before it

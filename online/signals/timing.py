@@ -27,6 +27,10 @@ _SLACK = 0.5
 """Widens the range of a log gap, which may have no width."""
 _LOOSE = math.log(1000)
 """A step whose gaps range over this many times keeps no pace, as when it waits for a person."""
+_LAST_LOOK = 3
+"""At its last look, a wait past all that were seen scores as if it were this many times as far out."""
+_SETTLED = 10 * ENOUGH
+"""After this many gaps, a range widens only by small steps."""
 _PATIENCE_BITS = 10.0
 """A wait is first looked at when it scores this much, which is short of any alert."""
 
@@ -69,7 +73,7 @@ def _score_wait(own: Own, step: Record, totals: Record, session: Record, lane: R
     wait = own.waits[step.symbol]
     step.patience = min(step.patience, wait.patience or math.inf)
     if wait.gap.seen >= ENOUGH and math.log(max(step.gap - step.tolerance, 0) + step.resolution) > wait.gap.high:
-        own.scores[0].value = max(_score(wait.gap, step), 3 * wait.gap.bits if step.last_look else 0.0)
+        own.scores[0].value = max(_score(wait.gap, step), _LAST_LOOK * wait.gap.bits if step.last_look else 0.0)
         early = session.seen < wait.ripe + 2 * step.gap
         step.usual_stop = early or wait.stalls > 2**-totals.alarm or _often_last(tree, step.symbol)
 
@@ -84,7 +88,7 @@ def _often_last(tree: Tree, symbol: int) -> bool:
 @hot
 def _learn(usual: Record, log_gap: float, sure: bool) -> None:
     """A gap that only just did not alert stretches the range by a little, so that slow faults cannot creep in."""
-    if usual.seen >= 10 * ENOUGH and not sure:
+    if usual.seen >= _SETTLED and not sure:
         log_gap = min(max(log_gap, usual.low - _SLACK / 4), usual.high + _SLACK / 4)
     extend(usual, log_gap)
 

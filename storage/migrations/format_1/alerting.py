@@ -73,6 +73,7 @@ def _incident(case: State, moment: State, silent: Collection[str], lull: bool) -
     return {
         "record": record | {"key_count": len(keys), "causes": list(causes)},
         "groups": groups,
+        "apart": dict.fromkeys(groups, record["summary"]),
         "began": case["first"][0],
         "opened": case["first"][0],
         "slow": record["kind"] in ("timing", _SILENCE),

@@ -33,7 +33,11 @@ def _baselines(model: State, clock: Values | None, elsewhere: int | None) -> Sta
     signals = {
         "order": {"usual": table(first, {"oddity": np.array([model["usual"]["oddity"]])}), "relapses": of_steps},
         "recurrence": {"symbols": _recurrences(norms["bursts"], model["tree"]["nodes"], elsewhere)},
-        "composition": {name: sparse_table(norms[name]) for name in ("usage", "prototypes")} | {"relapses": of_tallies},
+        "composition": {
+            "usage": with_presence(sparse_table(norms["usage"])),
+            "prototypes": sparse_table(norms["prototypes"]),
+            "relapses": of_tallies,
+        },
         "timing": timing.tables(model, clock),
         "automaton": {"usual": table(first, {"ended": np.array([model["usual"]["automaton_ends"]])})},
     }
@@ -72,3 +76,8 @@ def _relapses(relapses: State) -> tuple[State, State]:
         table(rows[some], {name: column[some] for name, column in columns.items()}) for some in (is_step, ~is_step)
     )
     return steps, tallies
+
+
+def with_presence(usage: State) -> State:
+    """Format 1 weighed a symbol's absence like any other difference in its count."""
+    return usage | {"columns": usage["columns"] | {"presence": usage["columns"]["weight"]}}

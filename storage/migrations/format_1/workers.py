@@ -4,6 +4,7 @@ import msgpack
 
 from offbeat.online.state import State
 from offbeat.storage.migrations.format_1 import alerting, baselines, calibration, messages, sessions, timing
+from offbeat.storage.migrations.format_1.baselines import with_presence
 from offbeat.storage.migrations.format_1.columns import columns_of, table
 
 _GRAMS, _GRAFT, _LOAN = ("parents", "symbols", "counts"), ("nodes", "counts"), ("weights", "seen", "age")
@@ -61,7 +62,7 @@ def share(old: State) -> State:
         table(norms[name][0], columns_of(norms[name][1])) for name in ("usage", "prototypes", "steps", "waits")
     )
     signals = {
-        "composition": {"usage": usage, "prototypes": prototypes, "ended": norms["ended"]},
+        "composition": {"usage": with_presence(usage), "prototypes": prototypes, "ended": norms["ended"]},
         "recurrence": dict(zip(("rows", "usual"), norms["bursts"], strict=True)),
     }
     if timing.is_from_own_times(norms["waits"][1]):  # Else a share cannot say how to read them. The next brings them.

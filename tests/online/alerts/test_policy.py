@@ -276,3 +276,14 @@ def test_on_a_quiet_stream_every_alert_is_an_incident():
     ]
     assert output.alerts[0].incident == output.incidents[0].id
     assert engine.status().false_alerts_per_day == pytest.approx(0.0864, rel=0.05)
+
+
+def test_a_step_that_a_loose_stream_always_takes_is_not_soon_adopted():
+    def visit(steps):
+        return lambda rng: [*(f"page{rng.randrange(30)}" for _ in range(6)), *steps]
+
+    engine = Engine(Settings(algorithm="none"))
+    feed(engine, sessions(8000, visit(["cart", "pay", "ship"])))
+    output = feed(engine, sessions(2000, visit(["cart", "ship"]), name="new"))
+    assert not drifts(output)
+    assert len(flagged(output)) == 2000

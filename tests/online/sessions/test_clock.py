@@ -135,7 +135,7 @@ def test_sessions_from_hosts_with_wrong_clocks_harm_nobody(share, offset, seed):
 
 
 @pytest.mark.parametrize("own_times", [False, True])
-@pytest.mark.parametrize("step", [3600, -3600])
+@pytest.mark.parametrize("step", [20, 3600, -3600])
 def test_a_step_of_the_hosts_clock_raises_nothing(own_times, step):
     engine, outputs = Engine(), []
     for second, events in itertools.groupby(beats(range(30), 0, 130), key=lambda event: int(event.time)):
@@ -159,7 +159,7 @@ def test_a_model_trained_on_own_times_runs_on_arrival_times():
 @pytest.mark.parametrize("rounds", [25, 200])
 def test_silent_devices_are_all_counted_and_awaited(rounds):
     engine = Engine()
-    feed(engine, beats(range(45), 0, rounds))
+    feed(engine, session("gateway", ["started"], START) + beats(range(45), 0, rounds))
     first = feed(engine, beats(range(40, 45), rounds, rounds + 10))
     assert [(record.kind, record.key_count, record.state) for record in last_news(first)] == [("silence", 40, "update")]
     assert not incidents(feed(engine, beats([*range(12), *range(40, 45)], rounds + 10, rounds + 90)), "resolved")

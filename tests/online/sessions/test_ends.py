@@ -76,8 +76,8 @@ def test_a_line_with_no_key_is_judged_under_its_source_and_is_no_session():
         return replace(batch, flags=batch.flags | KEYLESS)
 
     engine = Engine()
-    engine.feed(keyless(["checked", "trimmed"] * 20))
-    feed(engine, sessions(3000) + session("pool", USUAL[:3], end=False))
+    engine.feed(keyless(["checked", "trimmed"] * 40))
+    assert not feed(engine, sessions(3000) + session("pool", USUAL[:3], end=False)).alerts
     output = engine.feed(keyless(["checked", "CRITICAL pool exhausted"]))
     assert [(alert.key, alert.summary) for alert in output.alerts] == [
         ("pool", "a line with no key says 'pool exhausted', which is new")

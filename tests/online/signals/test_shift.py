@@ -2,11 +2,11 @@
 
 import pytest
 
-from offbeat.online import Engine
+from offbeat.online import Engine, Settings
 from offbeat.online.commands import Accept
 from offbeat.storage.packing import pack, unpack
 from tests.online.services import traffic
-from tests.online.streams import drifts, flagged, incidents, joined, last_news
+from tests.online.streams import drifts, feed, flagged, incidents, joined, last_news, sessions, usual
 
 
 @pytest.fixture(scope="module")
@@ -77,3 +77,33 @@ def test_a_shift_is_adopted_after_hours(engine):
     assert notice.summary.startswith("this has lasted, and is now normal: in store, query is now followed by miss")
     assert notice.time - output.incidents[0].time == pytest.approx(6 * 3600, abs=120)
     assert [each.state for each in last_news(output) if each.kind == "shift"] == ["resolved"]
+
+
+@pytest.mark.parametrize("deploy", [0, 500])
+def test_a_deploy_beside_a_shift_does_not_adopt_it(deploy):
+    def order(errors, audited):
+        return lambda rng: ["login", "pay", *["audit"] * audited, "payment error" if rng.random() < errors else "ship"]
+
+    engine = Engine()
+    feed(engine, sessions(4000, order(0.03, False)))
+    storm = sessions(deploy, order(0.5, False), name="a") + sessions(3000, order(0.5, True), name="b")
+    output = feed(engine, storm)
+    assert ["audit" in notice.summary for notice in drifts(output)] == [True]
+    (still_open,) = [each for each in last_news(output) if each.state != "resolved"]
+    assert "pay is now followed by 'payment error'" in still_open.summary
+
+
+def test_an_adopted_event_is_watched_like_any_other_in_the_end():
+    def order(retries):
+        return lambda rng: [*usual(rng), *["retry"] * retries, "bye"]
+
+    engine = Engine(Settings(window=100_000))
+    feed(engine, sessions(4000, order(0)) + sessions(200, order(1), name="a"))
+    assert not feed(engine, sessions(22_000, order(1), name="b")).incidents
+    assert feed(engine, sessions(1, order(40), name="c")).alerts
+
+
+def test_an_unrelated_fold_leaves_the_usual_shares(engine):
+    engine.vocabulary.add("other")
+    engine.driver.fold([engine.vocabulary.ids["other"]], engine.vocabulary.ids["accepted"])
+    assert [each.sources[0] for each in last_news(engine.feed(traffic(6000, 900, "gives up")))] == ["store"]
