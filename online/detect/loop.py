@@ -113,7 +113,7 @@ def _score(loop: LoopArrays, table: SessionArrays, tree: Tree, signals: tuple[An
     control, step, totals = loop.control[0], loop.step[0], loop.totals[0]
     session, lane = table.sessions[step.row], table.lanes[step.lane]
     step.now, step.patience = table.clock[0].now, math.inf
-    step.shifted = step.unseen = step.excused = step.adopted = control.muted = False
+    step.shifted = step.unseen = step.excused = control.muted = False
     for at in range(len(loop.scores) - 1):
         loop.scores[at].value = NO_SCORE
     shown = step, totals, session, lane, tree

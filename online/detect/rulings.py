@@ -60,8 +60,8 @@ class Rulings:
         shifts = [found for signal in detector.signals for found in signal.shifts(at)] if at.step["shifted"] else []
         if control["odd"]:
             self._rule_on_step(at, where, detail, out, short=short)
-        # A shift at a step that has just been adopted is the same change, as its signal is about to learn.
-        for found in [] if at.step["adopted"] else shifts:
+        # A shift at a step that has just been taken for normal may be the same change. If not, it comes again.
+        for found in [] if at.step["excused"] and at.session["state"] == life.NORMAL else shifts:
             if self._ruling(found, finding := finding_of(found, at, detector, detail), at, out) == Ruling.HOLD:
                 self.tell(Found(finding), out)
 
@@ -74,7 +74,7 @@ class Rulings:
         elif found.harmless:
             at.step["excused"] = True
         elif _is_related(found, at):
-            at.step["excused"], at.step["adopted"] = True, at.session["state"] == life.NORMAL
+            at.step["excused"] = True
             _relate(found, at.session)
         else:
             self._rule_on_session(found, finding_of(found, at, detector, detail), at, where, out)
@@ -100,7 +100,7 @@ class Rulings:
         _relate(found, session)
         if ruling not in _TRIGGERS:
             session["accepted"] |= finding.cause in self.policy.accepted
-            at.step["excused"] = at.step["adopted"] = True
+            at.step["excused"] = True
             return
         if session["holds"] == 1:
             self.policy.note_followed(int(session["held_for"][0]))

@@ -178,7 +178,7 @@ def is_lull(clock: Record) -> bool:
 
 @hot
 def spans_jump(clock: Record, session: Record, time: float) -> bool:
-    """Whether the gap up to an event's own time is the whole stream's, or a clock's, and says nothing of its session."""
+    """Whether the gap up to an event's own time is the whole stream's or a clock's, and not its session's."""
     unwatched = time - session.time > clock.now - session.seen + _STEP
     if clock.live:
         return bool(unwatched and (time > clock.wall + _STEP or session.era != clock.era))

@@ -1,18 +1,18 @@
 """The recurrence signal finds an event that has been rare, and now turns up in one session after another.
 
 Without it, a fault that is in the history once or twice would be known, and so normal at any rate. The score is the
-change test's evidence, less what the event reached in earlier runs that were normal. An event in the words of an
-error is watched for longer and from its first run on, and earlier runs do not excuse it.
+change test's evidence, less what the event reached in earlier runs that were normal. A warning or an error is
+watched for longer and from its first run on, and earlier runs do not excuse it.
 """
 
 import numpy as np
 
 from offbeat.online.alerts.change import HIT_BITS, RUN, run_add_hit, run_bits_at
+from offbeat.online.batch import WARNING
 from offbeat.online.jit import Array, Record, hot
 from offbeat.online.signals.base import Explanation, Kernels, Own, Score, Signal, Situation, Table
 from offbeat.online.signals.order import explain_step
 from offbeat.online.signals.relapses import FEW
-from offbeat.online.signals.step import TROUBLE
 from offbeat.online.state import State
 from offbeat.online.symbols import MAX_SYMBOLS
 from offbeat.online.tables import clear
@@ -21,7 +21,7 @@ from offbeat.online.tree.trie import NONE, ROOT, Tree, find
 PLAIN, TROUBLED = range(2)
 
 _FEW_TROUBLES = 32
-"""An event in the words of an error is watched until it has been learned this often."""
+"""A warning or an error is watched until it has been learned this often."""
 _RARE = 1e-3
 """An event that is more than this share of all is not rare, however few times it has come."""
 _WEIGHT = 2
@@ -44,7 +44,7 @@ def _score_event(own: Own, step: Record, totals: Record, session: Record, lane: 
     if step.count != 1:
         return
     own.scores[PLAIN].value = own.scores[TROUBLED].value = 0.0
-    at, state, trouble = find(tree, ROOT, step.symbol), own.symbols[step.symbol], step.level >= TROUBLE
+    at, state, trouble = find(tree, ROOT, step.symbol), own.symbols[step.symbol], step.level >= WARNING
     count, few = 0 if at == NONE else tree.nodes[at].count, _FEW_TROUBLES if trouble else FEW
     # While a run builds up on this worker, each of the others learns its first few sightings too.
     if count >= few * totals.workers:

@@ -58,7 +58,6 @@ _OUTCOME = np.dtype(
         ("what", "i8"),  # plus one
         ("count", "f4"),
         ("usual", "f4"),  # its share when its run began
-        ("excused", "?"),  # its run is part of a change that has been taken for normal
         ("run", RUN),
     ],
     align=True,
@@ -142,7 +141,7 @@ def add_hit(own: Own, way: int, now: float) -> bool:
     usual = min(max((count + 2 * math.sqrt(count) + 1) / context.total, _LEAST_USUAL), 1)
     run_add_hit(outcome.run, context.trial, usual, now)
     if outcome.run.hits == 1:
-        outcome.usual, outcome.excused = outcome.count / context.total, False
+        outcome.usual = outcome.count / context.total
     return bool(outcome.run.bits >= max(_FEWEST_BITS, outcome.run.peak - _NEAR_PEAK))
 
 
@@ -154,9 +153,6 @@ def has_shifted(past: Record, context: Record, outcome: Record, totals: Record, 
     share = (run.hits + 1) / (run.trials + 2)
     known = usual * math.log2(max(usual, 1e-9) / share) + (1 - usual) * math.log2(max(1 - usual, 1e-9) / (1 - share))
     if min(run.bits, known * context.total) < run_bits_needed(stream_rate(totals, now), totals.false_incidents):
-        return False
-    if outcome.excused:
-        context.key = context.total = 0  # The context is learned afresh.
         return False
     if past.last == 0 or run.began > past.last + _APART:
         kept = math.exp(-(now - past.began) / _EPISODE_MEMORY)

@@ -51,6 +51,7 @@ _LOTS = 6
 _PASSED_OVER = 20_000
 """An adopted event is passed over in this many sessions. Then the shares around it are learned afresh."""
 _NO_SHARE = 0.02
+"""An outcome with less than this share is taken to be new."""
 _STRIDE, _LEAST_STRIDE = 8.0, 0.002
 """The typical log gap is a median, which moves by the first over the number of gaps, and at least by the second."""
 
@@ -62,24 +63,32 @@ _LANE = np.dtype(
         ("counts", "?"),  # what follows `before` is to be counted
     ]
 )
-_HIT = np.dtype([("outcome", "i8"), ("shifted", "?")])
-"""For each family, the row of the outcome that the step in hand was a hit for, plus one."""
+_ADOPTED = np.dtype([("until", "i8"), ("changed_until", "i8"), ("slow_until", "i8")])
+"""For each symbol, up to which session it is passed over, and what follows it or its pace may be new."""
+
+
+@hot
+def _is_adopted(own: Own, step: Record, totals: Record, family: int, context: Record, outcome: Record) -> bool:
+    """Whether an outcome is new because of a change that has been taken for normal in the sessions."""
+    if family >= SLOW:
+        return bool(own.adopted[context.symbols[0]].slow_until > totals.begun)
+    added = family != LAST_EVENT and own.adopted[step.symbol].until > 0
+    return bool(outcome.usual < _NO_SHARE and (added or own.adopted[context.symbols[1]].changed_until > totals.begun))
 
 
 @hot
 def _hit(own: Own, step: Record, totals: Record, family: int, at: int, what: int, tested: bool) -> None:
     way = find_outcome(own, at, what)
     context, outcome = own.contexts[at], own.outcomes[way]
-    own.hits[family].outcome = way + 1
     if tested and add_hit(own, way, step.now):
-        # An event that is no longer passed over has had next to no share until now.
-        outcome.excused |= family <= NEXT_SOURCE and own.adopted[step.symbol].until > 0 and outcome.usual < _NO_SHARE
         raced = family == NEXT_SOURCE and (
             outcome.usual > 1 - _NO_RACE or commonest(own, at, way) < _NO_RACE * (context.total - outcome.count)
         )
         seldom = family >= SLOW and outcome.run.hits < _MOSTLY_SLOW * outcome.run.trials
-        if not (raced or seldom) and has_shifted(own.episodes[family], context, outcome, totals, step.now):
-            own.hits[family].shifted = step.shifted = True
+        if _is_adopted(own, step, totals, family, context, outcome):
+            context.key = context.total = 0  # It is learned afresh.
+        elif not (raced or seldom) and has_shifted(own.episodes[family], context, outcome, totals, step.now):
+            own.shifted[family], step.shifted = way + 1, True
     learn_hit(own, totals, way)
 
 
@@ -110,14 +119,7 @@ def _is_passed_over(own: Own, step: Record, totals: Record) -> bool:
 
 
 @hot
-def _begin_step(own: Own) -> None:
-    for family in range(KIND):
-        own.hits[family].outcome = own.hits[family].shifted = 0
-
-
-@hot
 def _score_event(own: Own, step: Record, totals: Record, session: Record, lane: Record, tree: Tree) -> None:
-    _begin_step(own)
     state, first, last = own.lanes[step.lane], own.lanes[session.first_lane], own.lanes[session.lane]
     if not lane.events:
         state.kind = state.before = state.common = state.counts = 0
@@ -159,7 +161,6 @@ def _time(own: Own, step: Record, totals: Record, at: int) -> None:
 @hot
 def _score_end(own: Own, step: Record, totals: Record, session: Record, lane: Record, tree: Tree) -> None:
     """Ends are known late, so they are counted among lanes that have ended, and not among the steps as they come."""
-    _begin_step(own)
     state = own.lanes[step.lane]
     source, kind = _counted_source(step.source, session), _kind(own.lanes[session.first_lane], session)
     for place in range(lane.kinds if state.before else 0):
@@ -170,19 +171,9 @@ def _score_end(own: Own, step: Record, totals: Record, session: Record, lane: Re
 
 
 @hot
-def _learn_excuse(own: Own, step: Record, totals: Record, session: Record, lane: Record, tree: Tree) -> None:
-    """A change that has been taken for normal in the sessions must not be found again as a shift."""
-    if step.adopted:
-        for family in range(KIND):
-            if own.hits[family].outcome:
-                own.outcomes[own.hits[family].outcome - 1].excused = True
-
-
-@hot
 def _learn_event(own: Own, step: Record, totals: Record, session: Record, lane: Record, tree: Tree) -> None:
     """Choose the occurrence of each event whose successor counts. In a whole session it is the first. A stretch begins
     anywhere in a cycle, and alike in devices that started together, so there it is one of the first few, by lot."""
-    _learn_excuse(own, step, totals, session, lane, tree)
     if not _is_passed_over(own, step, totals):
         lot = (session.born * 0x2545F4914F6CDD1D >> 40 & 0xFFFF) % _LOTS if session.partial else 0
         own.lanes[step.lane].before, own.lanes[step.lane].counts = step.symbol + 1, step.count == 1 + lot
@@ -192,12 +183,13 @@ class ShiftSignal(Signal):
     """Finds a step, an early end or a delay that has become much more common."""
 
     name = "shift"
-    tables = TABLES | {"adopted": Table(np.dtype([("until", "i8")]), MAX_SYMBOLS), "lanes": Table(_LANE, PER_LANE)}
-    scratch = {"hits": Table(_HIT, KIND)}
-    kernels = Kernels(score_event=_score_event, score_end=_score_end, learn_event=_learn_event, learn_end=_learn_excuse)
+    tables = TABLES | {"adopted": Table(_ADOPTED, MAX_SYMBOLS), "lanes": Table(_LANE, PER_LANE)}
+    scratch = {"shifted": Table(np.dtype("i8"), KIND)}  # for each family, the row of an outcome that has, plus one
+    kernels = Kernels(score_event=_score_event, score_end=_score_end, learn_event=_learn_event)
 
     def shifts(self, at: Situation) -> list[Explanation]:
-        found = {family: way - 1 for family, (way, shifted) in enumerate(self.own.hits.tolist()) if shifted}
+        found = {family: way - 1 for family, way in enumerate(self.own.shifted.tolist()) if way}
+        clear(self.own.shifted)
         if VERY_SLOW in found:
             found.pop(SLOW, None)
         return [self._explain(family, way, at) for family, way in found.items()]
@@ -232,10 +224,15 @@ class ShiftSignal(Signal):
         return found
 
     def adopt(self, found: Explanation, at: Situation) -> None:
+        adopted, until = self.own.adopted, at.totals["begun"] + _PASSED_OVER
         if found.shift:
             clear(self.own.contexts, found.row)
-        elif found.adds and not self.own.adopted["until"][at.symbol]:
-            self.own.adopted["until"][at.symbol] = at.totals["begun"] + _PASSED_OVER
+        elif found.adds:
+            adopted["until"][at.symbol] = adopted["until"][at.symbol] or until
+        elif found.related:
+            adopted["changed_until"][[symbol for symbol in found.related if symbol >= 0]] = until
+        elif at.step["previous"] >= 0:
+            adopted["slow_until"][at.step["previous"]] = until
 
     def share(self, totals: Record) -> State:
         return {"adopted": np.flatnonzero(self.own.adopted["until"] > totals["begun"])}

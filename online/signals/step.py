@@ -42,7 +42,6 @@ STEP = np.dtype(
         # The loop sets these between scoring and learning.
         ("learned", "?"),  # the step is normal
         ("excused", "?"),  # it is normal although it was found odd
-        ("adopted", "?"),  # and that is because a change has been accepted or adopted, of which it is part
         # A signal may set these.
         ("patience", "f8"),  # how many seconds after the event a wait is worth scoring
         ("unseen", "?"),  # the event has never come after the one before it

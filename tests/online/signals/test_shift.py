@@ -107,3 +107,15 @@ def test_an_unrelated_fold_leaves_the_usual_shares(engine):
     engine.vocabulary.add("other")
     engine.driver.fold([engine.vocabulary.ids["other"]], engine.vocabulary.ids["accepted"])
     assert [each.sources[0] for each in last_news(engine.feed(traffic(6000, 900, "gives up")))] == ["store"]
+
+
+def test_an_accepted_change_does_not_come_back_as_a_shift():
+    def swapped(rng):
+        return [*usual(rng)[:-3], "ship", "pay", "logout"]
+
+    engine = Engine()
+    feed(engine, sessions(4000))
+    first = feed(engine, sessions(200, swapped, name="a"))
+    assert incidents(engine.command(Accept(first.alerts[0].id)), "resolved")
+    later = feed(engine, sessions(3000, swapped, name="b"))
+    assert (later.alerts, later.incidents) == ([], [])
