@@ -75,7 +75,9 @@ class Detector:
         self.totals["learning"], self.totals["workers"] = True, 1
         self._settle()
         self._load_lanes({})
-        self._run = bound(_loop_for(*signals), *self._arguments(Rows.closing([], 0)))
+        self._run = bound(
+            loop.run if tuple(signals) == SIGNALS else _uncached_loop(), *self._arguments(Rows.closing([], 0))
+        )
 
     def _arguments(self, rows: Rows) -> tuple[Any, ...]:
         return self.arrays, self.table.arrays, self.counts.tree, tuple(signal.own for signal in self.signals), rows
@@ -235,9 +237,9 @@ class Detector:
 
 
 @cache
-def _loop_for(*signals: Any) -> Any:
+def _uncached_loop() -> Any:
     """Other signals than the usual ones are compiled in each process, as the cache could not tell when they change."""
-    return loop.run if signals == SIGNALS else afresh(loop.run)
+    return afresh(loop.run)
 
 
 @lean
