@@ -118,7 +118,7 @@ class Policy(Struct):
             return self._rule_widespread(finding, history, moment)
         if self._was_there_all_along(finding, history, moment, budget):
             return self._adopt(history, moment) if finding.severity in _GRAVE else Ruling.EXCUSE
-        if moment.begun < history.calibrates_from or self.faults_abound(moment, budget):
+        if moment.begun < history.calibrates_from:
             return Ruling.REPEAT
         history.calibrates_from = moment.begun + round(_CALIBRATES_EVERY / budget)
         return Ruling.ALERT

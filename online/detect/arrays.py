@@ -39,6 +39,7 @@ CONTROL = np.dtype(
         ("strongest", "i8"),  # which score
         ("peak", "f8"),  # its weight
         ("evidence", "f8"),  # the same, once combined
+        ("extreme", "?"),  # it is too far past the alarm to calibrate
         ("odd", "?"),  # it needs a ruling
         ("muted", "?"),
         # The logarithms of the usual events in a stretch, and lanes and stretches in a session.

@@ -19,7 +19,7 @@ _BAND = 4.0
 step by step. Taking all in would let a common fault raise it until the fault is normal."""
 _LEAST_KEPT = 1 / 3
 """However often sessions have been this odd, the combined evidence keeps this share of the strongest score's."""
-_RANKED = 6
+_RANKED = 4
 """The sessions so far show how likely something is down to this many of them."""
 _DISCOVERY_WEIGHT, _MOST_DISCOVERIES = 4, 32
 """Weighed by the cube of their age, the discoveries of a steady stream add up to a quarter of their number."""
@@ -69,8 +69,9 @@ def weigh(control: Record, totals: Record, session: Record, scores: Array, level
             bits = min(bits, max(evidence(scores[combined].histogram, peak), _LEAST_KEPT * peak))
         if not is_endless(totals, session):
             bits -= control.stretches_bits
-        if level < TROUBLE:
-            bits = _tempered(totals, bits)
+    control.extreme = bits >= totals.alarm + _BAND
+    if bits > 0 and level < TROUBLE:
+        bits = _tempered(totals, bits)
     control.peak, control.evidence = peak, max(bits, 0.0)
 
 
@@ -91,6 +92,7 @@ def note_evidence(control: Record, totals: Record, session: Record, excused: boo
         session.evidence = max(session.evidence, control.evidence)
         if not excused:
             session.peak = max(session.peak, control.peak)
+            session.extreme |= control.extreme
 
 
 @hot
@@ -117,7 +119,7 @@ def give_verdict(totals: Record, session: Record, verdict: Record, ended: bool) 
 @step
 def learn_stretch(control: Record, totals: Record, session: Record, scores: Array, blamed: bool) -> None:
     """Count a stretch that is over. `blamed` says that the session has really ended."""
-    if totals.learning and totals.warm and calibrates(session) and session.evidence < totals.alarm + _BAND:
+    if totals.learning and totals.warm and calibrates(session) and not session.extreme:
         observe(scores[len(scores) - 1].histogram, session.peak)
     if session.keyless:
         return
@@ -155,5 +157,5 @@ def begin_stretch(totals: Record, session: Record, lanes: Array, tree: Tree) -> 
     session.since, session.born = tree.head[0].next, totals.begun
     totals.begun += 1
     session.stretch = session.stretch_bits = session.peak = session.evidence = session.relateds = session.holds = 0
-    session.resumed = session.accepted = False
+    session.resumed = session.accepted = session.extreme = False
     move(session, BEGIN_STRETCH)

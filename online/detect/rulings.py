@@ -100,6 +100,8 @@ class Rulings:
         _relate(found, session)
         if ruling not in _TRIGGERS:
             session["accepted"] |= finding.cause in self.policy.accepted
+            if session["accepted"] and at.step["unseen"] and at.totals["learning"]:
+                self._on_change()  # The automaton would find the accepted step again, once the tree has learned it.
             at.step["excused"] = True
             return
         if session["holds"] == 1:

@@ -57,6 +57,7 @@ SESSION = np.dtype(
         ("keyless", "?"),  # it is one line with no key
         ("partial", "?"),  # its tallies do not go back to its start
         ("anomalous", "?"),  # in any stretch
+        ("extreme", "?"),  # a step in this stretch was too far past the alarm to calibrate
         ("resumed", "?"),  # this stretch carries on a session that was ended too soon
         ("accepted", "?"),  # this stretch has had a cause that a person has accepted
         ("stopped", "?"),  # this wait has been counted as a stop

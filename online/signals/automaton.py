@@ -11,7 +11,7 @@ from offbeat.online.automata.pdfa import NO_STATE, Pdfa, follow
 from offbeat.online.jit import Array, Record, hot, lean
 from offbeat.online.sessions.life import NORMAL
 from offbeat.online.sessions.table import STRETCH, SessionTable
-from offbeat.online.signals.base import PER_LANE, Explanation, Kernels, Own, Score, Signal, Situation, Table
+from offbeat.online.signals.base import PER_LANE, Explanation, Kernels, Own, Score, Signal, Situation, SignalTable
 from offbeat.online.signals.order import explain_step
 from offbeat.online.symbols import END, MAX_SYMBOLS
 from offbeat.online.tree.trie import Tree
@@ -81,11 +81,13 @@ class AutomatonSignal(Signal):
     name = "automaton"
     scores = (Score("automaton", "order"),)
     tables = {
-        "usual": Table(np.dtype([("ended", "f8")]), 1),  # the share of the sessions that had ended when it was made
-        "lanes": Table(np.dtype([("state", "i4")]), PER_LANE),  # plus one, so that 0 is no state
+        "usual": SignalTable(
+            np.dtype([("ended", "f8")]), 1
+        ),  # the share of the sessions that had ended when it was made
+        "lanes": SignalTable(np.dtype([("state", "i4")]), PER_LANE),  # plus one, so that 0 is no state
     }
     borrowed = {"automaton": _NO_AUTOMATON, "has_edge": np.zeros(0, np.bool_)}
-    scratch = {"following": Table(np.dtype("i8"), 1)}
+    scratch = {"following": SignalTable(np.dtype("i8"), 1)}
     kernels = Kernels(score_event=_score, score_end=_score, learn_event=_learn_event)
 
     def use_automaton(self, automaton: Pdfa | None, totals: Record, table: SessionTable, tree: Tree) -> None:

@@ -34,7 +34,7 @@ class Score(NamedTuple):
     at_end: bool = False
 
 
-class Table(NamedTuple):
+class SignalTable(NamedTuple):
     """A structured array that a signal owns. It starts as zeros, and is stored by its fields' names."""
 
     dtype: np.dtype
@@ -150,8 +150,8 @@ class Signal:
     version: ClassVar[int] = 1
     """Raise it when stored tables would be misread. A section of another version is left out, unless migrated."""
     scores: ClassVar[tuple[Score, ...]] = ()
-    tables: ClassVar[dict[str, Table]] = {}
-    scratch: ClassVar[dict[str, Table]] = {}
+    tables: ClassVar[dict[str, SignalTable]] = {}
+    scratch: ClassVar[dict[str, SignalTable]] = {}
     """Tables that hold nothing between two steps, and so are not stored."""
     borrowed: ClassVar[dict[str, Any]] = {}
     """Whatever else its kernels read, with the first values."""

@@ -14,7 +14,7 @@ from offbeat.online.jit import Array, Record, hot
 from offbeat.online.sessions.life import NORMAL
 from offbeat.online.sessions.table import STRETCH
 from offbeat.online.sessions.tally import counts_in, fold_tallies, unrolled
-from offbeat.online.signals.base import Explanation, Kernels, Own, Score, Signal, Situation, Table
+from offbeat.online.signals.base import Explanation, Kernels, Own, Score, Signal, Situation, SignalTable
 from offbeat.online.signals.prototypes import PROTOTYPE, PROTOTYPES, learn_tally, nearest, pool, twin
 from offbeat.online.signals.ranges import RANGE, extend, merged, stray
 from offbeat.online.signals.relapses import RELAPSES, is_rare, is_relapse
@@ -119,8 +119,12 @@ class CompositionSignal(Signal):
 
     name = "composition"
     scores = (Score("excess", "composition"), Score("counts", "composition", at_end=True))
-    tables = {"usage": Table(_USAGE, MAX_SYMBOLS), "prototypes": Table(PROTOTYPE, PROTOTYPES), "relapses": RELAPSES}
-    scratch = {"counts": Table(np.dtype("i4"), MAX_SYMBOLS), "nearest": Table(np.dtype("i8"), 1)}
+    tables = {
+        "usage": SignalTable(_USAGE, MAX_SYMBOLS),
+        "prototypes": SignalTable(PROTOTYPE, PROTOTYPES),
+        "relapses": RELAPSES,
+    }
+    scratch = {"counts": SignalTable(np.dtype("i4"), MAX_SYMBOLS), "nearest": SignalTable(np.dtype("i8"), 1)}
     kernels = Kernels(score_event=_score_event, score_end=_score_end, learn_event=_learn_event, learn_end=_learn_end)
 
     def explain(self, score: int, at: Situation) -> Explanation:

@@ -10,7 +10,7 @@ import numpy as np
 
 from offbeat.online.alerts.finding import Severity
 from offbeat.online.jit import Record, hot
-from offbeat.online.signals.base import PER_LANE, Explanation, Kernels, Own, Score, Signal, Situation, Table
+from offbeat.online.signals.base import PER_LANE, Explanation, Kernels, Own, Score, Signal, Situation, SignalTable
 from offbeat.online.signals.relapses import FEW, RELAPSES, is_rare, is_relapse
 from offbeat.online.symbols import END, START
 from offbeat.online.tree.trie import NONE, ROOT, Tree, node_at
@@ -117,9 +117,9 @@ class OrderSignal(Signal):
         Score("ending", "order", at_end=True),
     )
     tables = {
-        "usual": Table(np.dtype([("oddity", "f8")]), 1),
+        "usual": SignalTable(np.dtype([("oddity", "f8")]), 1),
         "relapses": RELAPSES,
-        "lanes": Table(np.dtype([("run", "f4")]), PER_LANE),
+        "lanes": SignalTable(np.dtype([("run", "f4")]), PER_LANE),
     }
     kernels = Kernels(score_event=_score_event, score_end=_score_end, learn_event=_learn_event)
 

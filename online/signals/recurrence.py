@@ -10,7 +10,7 @@ import numpy as np
 from offbeat.online.alerts.change import HIT_BITS, RUN, run_add_hit, run_bits_at
 from offbeat.online.batch import WARNING
 from offbeat.online.jit import Array, Record, hot
-from offbeat.online.signals.base import Explanation, Kernels, Own, Score, Signal, Situation, Table
+from offbeat.online.signals.base import Explanation, Kernels, Own, Score, Signal, Situation, SignalTable
 from offbeat.online.signals.order import explain_step
 from offbeat.online.signals.relapses import FEW
 from offbeat.online.state import State
@@ -76,7 +76,7 @@ class RecurrenceSignal(Signal):
 
     name = "recurrence"
     scores = (Score("recurring event", "novelty"), Score("recurring trouble", "novelty"))
-    tables = {"symbols": Table(_SYMBOL, MAX_SYMBOLS)}
+    tables = {"symbols": SignalTable(_SYMBOL, MAX_SYMBOLS)}
     kernels = Kernels(score_event=_score_event, learn_event=_learn_event)
 
     def explain(self, score: int, at: Situation) -> Explanation:

@@ -8,7 +8,7 @@ import numpy as np
 
 from offbeat.online.alerts.change import HIT_BITS, RUN, run_add_hit, run_bits_at
 from offbeat.online.jit import Array, hot
-from offbeat.online.signals.base import Table
+from offbeat.online.signals.base import SignalTable
 
 FEW = 12
 _ONE_IN = 512
@@ -17,7 +17,7 @@ _RELAPSED = 3 * HIT_BITS - 1
 """The evidence of three sightings close together."""
 _ROWS = 1 << 12
 
-RELAPSES = Table(
+RELAPSES = SignalTable(
     np.dtype(
         [
             ("key", "i8"),

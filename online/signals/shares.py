@@ -11,7 +11,7 @@ import numpy as np
 from offbeat.online.alerts.change import HIT_BITS, RUN, run_add_hit, run_bits_at, run_bits_needed
 from offbeat.online.jit import Array, Record, hot, step
 from offbeat.online.sessions.clock import DAY
-from offbeat.online.signals.base import Own, Table
+from offbeat.online.signals.base import Own, SignalTable
 from offbeat.online.signals.step import stream_rate
 
 _ENOUGH = 20
@@ -58,6 +58,7 @@ _OUTCOME = np.dtype(
         ("what", "i8"),  # plus one
         ("count", "f4"),
         ("usual", "f4"),  # its share when its run began
+        ("among", "f4"),  # the trials behind that share
         ("run", RUN),
     ],
     align=True,
@@ -66,9 +67,9 @@ _EPISODES = np.dtype([(name, "f8") for name in ("began", "last", "weight", "coun
 """The episode in hand, and the number and length of those in the `age` before it."""
 
 TABLES = {
-    "contexts": Table(_CONTEXT, _CONTEXTS),
-    "outcomes": Table(_OUTCOME, _CONTEXTS * WAYS),
-    "episodes": Table(_EPISODES, _FAMILIES),
+    "contexts": SignalTable(_CONTEXT, _CONTEXTS),
+    "outcomes": SignalTable(_OUTCOME, _CONTEXTS * WAYS),
+    "episodes": SignalTable(_EPISODES, _FAMILIES),
 }
 
 
@@ -141,7 +142,7 @@ def add_hit(own: Own, way: int, now: float) -> bool:
     usual = min(max((count + 2 * math.sqrt(count) + 1) / context.total, _LEAST_USUAL), 1)
     run_add_hit(outcome.run, context.trial, usual, now)
     if outcome.run.hits == 1:
-        outcome.usual = outcome.count / context.total
+        outcome.usual, outcome.among = outcome.count / context.total, context.total
     return bool(outcome.run.bits >= max(_FEWEST_BITS, outcome.run.peak - _NEAR_PEAK))
 
 
@@ -152,7 +153,7 @@ def has_shifted(past: Record, context: Record, outcome: Record, totals: Record, 
     # The usual share is a sample too, and a small one cannot rule much out.
     share = (run.hits + 1) / (run.trials + 2)
     known = usual * math.log2(max(usual, 1e-9) / share) + (1 - usual) * math.log2(max(1 - usual, 1e-9) / (1 - share))
-    if min(run.bits, known * context.total) < run_bits_needed(stream_rate(totals, now), totals.false_incidents):
+    if min(run.bits, known * outcome.among) < run_bits_needed(stream_rate(totals, now), totals.false_incidents):
         return False
     if past.last == 0 or run.began > past.last + _APART:
         kept = math.exp(-(now - past.began) / _EPISODE_MEMORY)

@@ -17,7 +17,7 @@ import numpy as np
 from offbeat.online.alerts.finding import Severity, Shift
 from offbeat.online.batch import WARNING
 from offbeat.online.jit import Array, Record, hot
-from offbeat.online.signals.base import PER_LANE, Explanation, Kernels, Own, Signal, Situation, Table
+from offbeat.online.signals.base import PER_LANE, Explanation, Kernels, Own, Signal, Situation, SignalTable
 from offbeat.online.signals.shares import (
     TABLES,
     WAYS,
@@ -183,8 +183,10 @@ class ShiftSignal(Signal):
     """Finds a step, an early end or a delay that has become much more common."""
 
     name = "shift"
-    tables = TABLES | {"adopted": Table(_ADOPTED, MAX_SYMBOLS), "lanes": Table(_LANE, PER_LANE)}
-    scratch = {"shifted": Table(np.dtype("i8"), KIND)}  # for each family, the row of an outcome that has, plus one
+    tables = TABLES | {"adopted": SignalTable(_ADOPTED, MAX_SYMBOLS), "lanes": SignalTable(_LANE, PER_LANE)}
+    scratch = {
+        "shifted": SignalTable(np.dtype("i8"), KIND)
+    }  # for each family, the row of an outcome that has, plus one
     kernels = Kernels(score_event=_score_event, score_end=_score_end, learn_event=_learn_event)
 
     def shifts(self, at: Situation) -> list[Explanation]:

@@ -11,7 +11,7 @@ import numpy as np
 from offbeat.online.alerts.finding import SILENCE, Severity
 from offbeat.online.jit import Array, Record, hot
 from offbeat.online.sessions.pauses import ENDING_SHARE
-from offbeat.online.signals.base import Explanation, Kernels, Own, Score, Signal, Situation, Table
+from offbeat.online.signals.base import Explanation, Kernels, Own, Score, Signal, Situation, SignalTable
 from offbeat.online.signals.ranges import ENOUGH, RANGE, above, extend, merged, stray
 from offbeat.online.signals.step import WAIT_JOB
 from offbeat.online.state import State
@@ -127,7 +127,7 @@ class TimingSignal(Signal):
 
     name = "timing"
     scores = (Score("gap", "timing"),)
-    tables = {"steps": Table(_STEP, _STEPS), "waits": Table(_WAIT, MAX_SYMBOLS)}
+    tables = {"steps": SignalTable(_STEP, _STEPS), "waits": SignalTable(_WAIT, MAX_SYMBOLS)}
     kernels = Kernels(
         score_event=_score_event, score_wait=_score_wait, learn_event=_learn_event, learn_wait=_learn_wait
     )

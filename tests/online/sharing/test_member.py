@@ -17,7 +17,7 @@ from offbeat.storage.packing import pack
 from tests import rig
 from tests.online.services import traffic
 from tests.online.sharing.crew import Crew, by_hand, counted, key_of
-from tests.online.streams import drifts, last_news
+from tests.online.streams import drifts, incidents, last_news
 
 # Too few sessions to end the warm-up, so that every event is learned.
 EVENTS = st.lists(st.tuples(st.sampled_from("abcdefghijkl"), st.sampled_from("wxyz"), st.booleans()), max_size=12)
@@ -136,9 +136,8 @@ def test_a_lone_member_gives_what_an_engine_gives():
     crew.tick(1)
     assert out.alerts
     assert (crew.out.scores, crew.out.alerts) == (out.scores, out.alerts)
-    assert [(each.id, each.state, each.alerts) for each in crew.out.incidents] == [
-        (each.id, each.state, each.alerts) for each in out.incidents
-    ]
+    # A worker's incidents are looked at with each tick and not within a batch, so one may miss an update.
+    assert (incidents(crew.out), last_news(crew.out)) == (incidents(out), last_news(out))
 
 
 def test_a_rare_error_that_spreads_is_noticed_by_every_worker_although_they_share_its_first_sightings():

@@ -7,7 +7,7 @@ from benchmarks.workloads import batch_of, shop
 from offbeat.online import Engine
 from offbeat.online.alerts.finding import Severity
 from offbeat.online.jit import hot
-from offbeat.online.signals.base import Explanation, Kernels, Score, Signal, Table
+from offbeat.online.signals.base import Explanation, Kernels, Score, Signal, SignalTable
 from offbeat.online.signals.registry import SIGNALS
 from offbeat.online.symbols import MAX_SYMBOLS
 from offbeat.storage.packing import pack, unpack
@@ -97,7 +97,7 @@ class HourSignal(Signal):
 
     name = "hour"
     scores = (Score("hour", kind="hour"),)
-    tables = {"symbols": Table(np.dtype([("hours", "i4", 24)]), MAX_SYMBOLS)}  # noqa: RUF012
+    tables = {"symbols": SignalTable(np.dtype([("hours", "i4", 24)]), MAX_SYMBOLS)}  # noqa: RUF012
     kernels = Kernels(score_event=score_hour, learn_event=learn_hour)
 
     def explain(self, score, at):
