@@ -122,9 +122,9 @@ def _unjudged(before: Status, after: Status) -> str:
     if events := after.warm_up_events - before.warm_up_events:
         parts.append(f"the first {events:,} events, which were the warm-up (`train` on history avoids that)")
     if evicted := after.evicted_sessions - before.evicted_sessions:
-        parts.append(f"the ends of {evicted:,} sessions that were closed to make room (raise --max-sessions)")
+        parts.append(f"the end of each session that was closed to make room ({evicted:,}; raise --max-sessions)")
     if cut := after.cut_sessions - before.cut_sessions - evicted:
-        parts.append(f"the ends of {cut:,} sessions that were cut off (if the file holds them whole, add --complete)")
+        parts.append(f"the end of each session that was cut off ({cut:,}; if they are whole, add --complete)")
     return f"not judged: {'; '.join(parts)}" if parts else ""
 
 

@@ -131,14 +131,14 @@ class Coded(NamedTuple):
     codes: Array
 
 
-class Strings(NamedTuple):
+class SymbolLists(NamedTuple):
     """A list of symbols for each record, laid end to end."""
 
     lengths: Array
     symbols: Column
 
 
-Values: TypeAlias = Sequence[Any] | Array | Column | Coded | Spans | Strings | None
+Values: TypeAlias = Sequence[Any] | Array | Column | Coded | Spans | SymbolLists | None
 """A field's value in each record. None, and in a Column the code NOTHING, mark one that is missing."""
 
 WHOLE = ""

@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from offbeat.daemon.read.block import Coded, Strings, Values
+from offbeat.daemon.read.block import Coded, SymbolLists, Values
 from offbeat.online.batch import NOTHING, Column
 from offbeat.online.jit import Array
 from offbeat.online.spans import Spans, as_text
@@ -18,7 +18,7 @@ _MANY = 300
 
 
 def as_list(values: Values, rows: int) -> Sequence[Any]:
-    if values is None or isinstance(values, Strings):
+    if values is None or isinstance(values, SymbolLists):
         return [None] * rows
     if isinstance(values, Column | Coded):
         return list(map([*values.values, None].__getitem__, values.codes.tolist()))
@@ -28,7 +28,7 @@ def as_list(values: Values, rows: int) -> Sequence[Any]:
 
 
 def as_column(values: Values, rows: int) -> Column:
-    if values is None or isinstance(values, Strings):
+    if values is None or isinstance(values, SymbolLists):
         return Column([], np.full(rows, NOTHING, np.int32))
     if isinstance(values, Coded):
         return names(values.values)[values.codes]
@@ -52,7 +52,7 @@ def at_rows(values: Values, rows: Array | slice) -> Values:
         return Coded(values.values, values.codes[rows])
     if isinstance(values, Spans):
         return Spans(values.data, values.starts[rows], values.ends[rows])
-    if values is None or isinstance(values, Strings):
+    if values is None or isinstance(values, SymbolLists):
         return None
     if isinstance(values, Column | np.ndarray):
         return values[rows]

@@ -11,7 +11,7 @@ from offbeat.online.automata.pdfa import NO_STATE, Pdfa, follow
 from offbeat.online.jit import Array, Record, hot, lean
 from offbeat.online.sessions.life import NORMAL
 from offbeat.online.sessions.table import STRETCH, SessionTable
-from offbeat.online.signals.base import PER_LANE, Explanation, Kernels, Own, Score, Signal, Situation, SignalTable
+from offbeat.online.signals.base import PER_LANE, Explanation, Kernels, Own, Score, Signal, SignalTable, Situation
 from offbeat.online.signals.order import explain_step
 from offbeat.online.symbols import END, MAX_SYMBOLS
 from offbeat.online.tree.trie import Tree

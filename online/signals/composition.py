@@ -14,7 +14,7 @@ from offbeat.online.jit import Array, Record, hot
 from offbeat.online.sessions.life import NORMAL
 from offbeat.online.sessions.table import STRETCH
 from offbeat.online.sessions.tally import counts_in, fold_tallies, unrolled
-from offbeat.online.signals.base import Explanation, Kernels, Own, Score, Signal, Situation, SignalTable
+from offbeat.online.signals.base import Explanation, Kernels, Own, Score, Signal, SignalTable, Situation
 from offbeat.online.signals.prototypes import PROTOTYPE, PROTOTYPES, learn_tally, nearest, pool, twin
 from offbeat.online.signals.ranges import RANGE, extend, merged, stray
 from offbeat.online.signals.relapses import RELAPSES, is_rare, is_relapse

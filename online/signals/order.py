@@ -10,7 +10,7 @@ import numpy as np
 
 from offbeat.online.alerts.finding import Severity
 from offbeat.online.jit import Record, hot
-from offbeat.online.signals.base import PER_LANE, Explanation, Kernels, Own, Score, Signal, Situation, SignalTable
+from offbeat.online.signals.base import PER_LANE, Explanation, Kernels, Own, Score, Signal, SignalTable, Situation
 from offbeat.online.signals.relapses import FEW, RELAPSES, is_rare, is_relapse
 from offbeat.online.symbols import END, START
 from offbeat.online.tree.trie import NONE, ROOT, Tree, node_at

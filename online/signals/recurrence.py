@@ -10,7 +10,7 @@ import numpy as np
 from offbeat.online.alerts.change import HIT_BITS, RUN, run_add_hit, run_bits_at
 from offbeat.online.batch import WARNING
 from offbeat.online.jit import Array, Record, hot
-from offbeat.online.signals.base import Explanation, Kernels, Own, Score, Signal, Situation, SignalTable
+from offbeat.online.signals.base import Explanation, Kernels, Own, Score, Signal, SignalTable, Situation
 from offbeat.online.signals.order import explain_step
 from offbeat.online.signals.relapses import FEW
 from offbeat.online.state import State

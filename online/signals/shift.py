@@ -17,7 +17,7 @@ import numpy as np
 from offbeat.online.alerts.finding import Severity, Shift
 from offbeat.online.batch import WARNING
 from offbeat.online.jit import Array, Record, hot
-from offbeat.online.signals.base import PER_LANE, Explanation, Kernels, Own, Signal, Situation, SignalTable
+from offbeat.online.signals.base import PER_LANE, Explanation, Kernels, Own, Signal, SignalTable, Situation
 from offbeat.online.signals.shares import (
     TABLES,
     WAYS,

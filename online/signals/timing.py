@@ -11,7 +11,7 @@ import numpy as np
 from offbeat.online.alerts.finding import SILENCE, Severity
 from offbeat.online.jit import Array, Record, hot
 from offbeat.online.sessions.pauses import ENDING_SHARE
-from offbeat.online.signals.base import Explanation, Kernels, Own, Score, Signal, Situation, SignalTable
+from offbeat.online.signals.base import Explanation, Kernels, Own, Score, Signal, SignalTable, Situation
 from offbeat.online.signals.ranges import ENOUGH, RANGE, above, extend, merged, stray
 from offbeat.online.signals.step import WAIT_JOB
 from offbeat.online.state import State

@@ -76,7 +76,7 @@ class Located:
         return (start, end) if is_alike else None
 
 
-class Change(NamedTuple):
+class Adaptation(NamedTuple):
     """The template that a line now has, and the (source, target) ids that were folded for it."""
 
     template: Located
@@ -111,23 +111,23 @@ class Locations:
         """Whether a line that has no template may change another one, in `adapt`."""
         return bool(self._twins(line)) or any(each.widened(line.message) for each in self._at(line))
 
-    def adapt(self, line: Statement, counts: Array) -> Change | None:
+    def adapt(self, line: Statement, counts: Array) -> Adaptation | None:
         """Move or widen a template so that it takes the line, if one should. `counts` has each id's lines so far."""
         twins = self._twins(line)
         if settled := [each for each in twins if each.movable or counts[each.symbol] >= SETTLED]:
             moved = self._move(self._likeliest(settled, line), line.number)
             if moved.moves >= _MOST_MOVES and counts[moved.symbol] < SETTLED * _MOST_MOVES:
                 moved.ignore_numbers()
-            return Change(moved, [])
+            return Adaptation(moved, [])
         for each in self._at(line):
             if wider := each.widened(line.message):
                 each.start, each.end = wider
-                return Change(each, [])
+                return Adaptation(each, [])
         if len(twins) >= _MOST_TWINS:
             first, *others = twins
             first.ignore_numbers()
             self.forget({each.symbol for each in others})
-            return Change(first, [(each.symbol, first.symbol) for each in others])
+            return Adaptation(first, [(each.symbol, first.symbol) for each in others])
         return self._deploy(line, twins) if twins and len(self._repeats) + 1 >= _DEPLOY else None
 
     def add(self, line: Statement, symbol: int) -> Located:
@@ -175,7 +175,7 @@ class Locations:
             each.movable |= _file(each.group) == file or len(self._shifts) >= _DEPLOY
         return template
 
-    def _deploy(self, line: Statement, twins: list[Located]) -> Change | None:
+    def _deploy(self, line: Statement, twins: list[Located]) -> Adaptation | None:
         """Take the latest templates for moves after all. This needs no counts, which workers do not share."""
         folds = [(source, target) for source, target in self._repeats]
         if any(each.symbol in fold for each in twins for fold in folds):
@@ -186,7 +186,7 @@ class Locations:
             self._move(templates[target], templates[source].numbers[-1])
         for each in self._all():
             each.movable = True
-        return Change(self._move(self._likeliest(twins, line), line.number), folds)
+        return Adaptation(self._move(self._likeliest(twins, line), line.number), folds)
 
 
 def _file(group: str) -> str:

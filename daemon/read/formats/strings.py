@@ -4,7 +4,7 @@ import logging
 
 import numpy as np
 
-from offbeat.daemon.read.block import Block, Decoder, Needs, Strings, Table, Values
+from offbeat.daemon.read.block import Block, Decoder, Needs, SymbolLists, Table, Values
 from offbeat.daemon.read.columns import span_names
 from offbeat.online.batch import Column
 from offbeat.online.jit import Array, lean
@@ -26,7 +26,7 @@ class Keyed(Decoder):
         block.reject(lines[~good, _START], "syntax", "more than one comma: write `key,a b c`, with spaces between")
         if not good.all():
             words = words[np.repeat(good, lines[:, _WORDS])]
-        fields: dict[str, Values] = {"key": keys[good], "symbols": Strings(lines[good, _WORDS], words)}
+        fields: dict[str, Values] = {"key": keys[good], "symbols": SymbolLists(lines[good, _WORDS], words)}
         return Table(lines[good, _START], fields.get, lambda: fields)
 
 
@@ -59,7 +59,7 @@ class Pautomac(Decoder):
         wanted = np.repeat(good, counts)
         for lead in range(self.lead):
             wanted[firsts[good] + lead] = False
-        fields: dict[str, Values] = {"symbols": Strings(lengths[good], words[wanted])}
+        fields: dict[str, Values] = {"symbols": SymbolLists(lengths[good], words[wanted])}
         if self.lead == 2:
             fields["label"] = words[firsts[good]]
         return Table(lines[good, _START], fields.get, lambda: fields)

@@ -7,7 +7,7 @@ from operator import methodcaller
 import numpy as np
 
 from offbeat.daemon.read.advice import KeylessRecords, Warnings, fields_found
-from offbeat.daemon.read.block import Block, Needs, Strings, Table
+from offbeat.daemon.read.block import Block, Needs, SymbolLists, Table
 from offbeat.daemon.read.columns import filled, joined, without_point
 from offbeat.daemon.read.formats.traces import FRAME_STARTS, is_frame
 from offbeat.daemon.read.options import InputOptions
@@ -96,7 +96,7 @@ class Events:
             return spread(batch, strings, outputs, sieve.good)
         return batch if np.count_nonzero(sieve.good) == len(batch) else batch[sieve.good]
 
-    def _strings(self, table: Table, bare: Array, flags: Array, sieve: Sieve) -> Strings | None:
+    def _strings(self, table: Table, bare: Array, flags: Array, sieve: Sieve) -> SymbolLists | None:
         """A record that is `bare` of a symbol must hold a whole string, or end its session."""
         strings = None if self.templated else lists_at(table, "symbols", bare, sieve)
         empty = bare & (flags == 0) if strings is None else bare & (flags == 0) & (strings.lengths < 0)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from offbeat.daemon.read.block import Strings, Table
+from offbeat.daemon.read.block import SymbolLists, Table
 from offbeat.daemon.read.columns import as_list, filled, names
 from offbeat.daemon.read.select.sieve import Sieve, mapped
 from offbeat.online.batch import ACCEPT, ARRIVAL, DELAYED, FIRST, KEYLESS, NOTHING, REJECT, Batch, Column
@@ -21,23 +21,23 @@ _LABELS = {
 _BAD_LABEL = 255
 
 
-def lists_at(table: Table, path: str, wanted: Array, sieve: Sieve) -> Strings | None:
+def lists_at(table: Table, path: str, wanted: Array, sieve: Sieve) -> SymbolLists | None:
     """The wanted records' lists. A record that has none gets the length -1."""
     found = table.field(path)
     if found is None:
         return None
-    if not isinstance(found, Strings):
+    if not isinstance(found, SymbolLists):
         values = zip(as_list(found, len(wanted)), wanted.tolist(), strict=True)
         lists: list[Any] = [value if use and type(value) is list else None for value, use in values]
         lengths = np.array([-1 if value is None else len(value) for value in lists], np.int64)
-        found = Strings(lengths, names(list(chain.from_iterable(filter(None, lists)))))
+        found = SymbolLists(lengths, names(list(chain.from_iterable(filter(None, lists)))))
         sieve.drop(
             sieve.owning(found.symbols.codes == NOTHING, lengths), "symbol", f"an empty or nested value in {path}"
         )
-    return Strings(found.lengths, sieve.short(found.symbols, "a symbol", found.lengths))
+    return SymbolLists(found.lengths, sieve.short(found.symbols, "a symbol", found.lengths))
 
 
-def outputs_of(table: Table, strings: Strings, sieve: Sieve) -> Strings | None:
+def outputs_of(table: Table, strings: SymbolLists, sieve: Sieve) -> SymbolLists | None:
     outputs = lists_at(table, "outputs", strings.lengths >= 0, sieve)
     if outputs is not None:
         uneven = (outputs.lengths >= 0) & (outputs.lengths != strings.lengths)
@@ -51,7 +51,7 @@ def label_flags(labels: Column, whole: Array, sieve: Sieve) -> Array:
     return flags
 
 
-def spread(batch: Batch, strings: Strings, outputs: Strings | None, good: Array) -> Batch:
+def spread(batch: Batch, strings: SymbolLists, outputs: SymbolLists | None, good: Array) -> Batch:
     """Give each symbol of a good record's string a row. An empty string, like a single event, keeps its one row."""
     counts = np.maximum(strings.lengths, 1) * good
     rows = batch[np.repeat(np.arange(len(batch)), counts)]
@@ -60,7 +60,7 @@ def spread(batch: Batch, strings: Strings, outputs: Strings | None, good: Array)
     flags[lasts[whole]] = batch.flags[whole]
     flags[(lasts - counts + 1)[whole]] |= FIRST
 
-    def column(lists: Strings) -> Column:
+    def column(lists: SymbolLists) -> Column:
         codes = np.full(len(rows), NOTHING, np.int32)
         codes[np.repeat(lists.lengths > 0, counts)] = lists.symbols.codes[np.repeat(good, np.maximum(lists.lengths, 0))]
         return Column(lists.symbols.values, codes)
