@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from offbeat.online import Batch, Engine
-from offbeat.online.signals.base import Table
+from offbeat.online.signals.base import SignalTable
 from offbeat.online.signals.timing import TimingSignal
 from offbeat.online.tables import fields
 from offbeat.storage.packing import pack, unpack
@@ -17,7 +17,7 @@ def rearranged(dtype):
 
 
 class LaterTiming(TimingSignal):
-    tables = {name: Table(rearranged(each.dtype), each.size) for name, each in TimingSignal.tables.items()}  # noqa: RUF012
+    tables = {name: SignalTable(rearranged(each.dtype), each.size) for name, each in TimingSignal.tables.items()}  # noqa: RUF012
 
 
 @pytest.fixture(scope="module")
