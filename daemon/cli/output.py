@@ -103,7 +103,7 @@ def announce_compilation() -> None:
         def on_start(self, _event: object) -> None:
             if not self.said:
                 self.said = True
-                warn("compiling for this machine; this happens once, and takes about half a minute")
+                warn("compiling for this machine; this happens once, and takes about a minute")
 
         def on_end(self, _event: object) -> None:
             pass

@@ -160,7 +160,7 @@ export function render() {
     return headline(
       "idle",
       "Starting",
-      "The daemon is recovering its state. Its first start also compiles, which takes half a minute.",
+      "The daemon is recovering its state. Its first start also compiles, which takes about a minute.",
     );
   const hasDetail =
     view.tab === "history" ? stream.versions.length > 0 : ["alerts", "incidents"].includes(view.section);
